@@ -176,6 +176,18 @@ def test_an_algorithm_keeps_a_colour_of_its_own():
     assert len({style["color"] for style in among.values()}) == 12
 
 
+def test_a_curve_is_the_mean_over_seeds_and_ends_with_its_own_runs(no_figures):
+    for seed, offset in (1, 0), (2, 4):  # a game in the middle of each of the 30 bins
+        write_run(f"short{seed}", "short", seed=seed, steps=300, games=[(5 + 10 * i, i + offset) for i in range(30)])
+    write_run("long", "long", steps=2700, games=[(45 + 90 * i, -i) for i in range(30)])
+    study = report(Args((Path("runs"),), Path("out"), final_window=200))
+    (ax,) = figures.learning_curves(study, ["Pong"], figures.styles(["long", "short"])).axes
+    long, short = (line.get_xydata().tolist() for line in ax.lines)
+    assert short == [[5 + 10 * i, i + 2] for i in range(30)]
+    assert long == [[45 + 90 * i, -i] for i in range(30)]
+    assert ax.get_xlim() == (0, 2700)
+
+
 @pytest.mark.skipif(not DOPAMINE.exists(), reason="needs Dopamine's published scores")
 def test_dopamines_published_scores(no_figures):
     expected = {  # Rainbow and IQN tie on Tennis: the scores of each sum to -1.5

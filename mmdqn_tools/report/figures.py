@@ -75,9 +75,9 @@ def panels(titles: Sequence[str], x_label: str, y_label: str, style: Styles) -> 
     return figure, axes
 
 
-def binned_returns(runs: Sequence[Result], edges: np.ndarray) -> pd.DataFrame:
+def binned_returns(runs: Sequence[Result]) -> pd.DataFrame:
     """Bins × seeds: the mean return of the games that end in each bin. An empty bin takes its neighbours' trend."""
-    columns = []
+    edges, columns = np.linspace(0, max(run.steps for run in runs), BINS + 1), []
     for run in runs:
         assert run.episodes is not None
         steps, returns = run.episodes["global_step"].to_numpy(), run.episodes["episodic_return"].to_numpy()
@@ -93,13 +93,12 @@ def logged(study: Study, game: str, algorithm: str) -> list[Result]:
 def learning_curves(study: Study, games: Sequence[str], style: Styles) -> Figure:
     figure, axes = panels(games, "Steps", "Episodic return", style)
     for ax, game in zip(axes, games, strict=True):
-        edges = np.linspace(0, max(run.steps for name in style for run in logged(study, game, name)), BINS + 1)
         for name, line in style.items():
             if runs := logged(study, game, name):
-                returns = binned_returns(runs, edges)
+                returns = binned_returns(runs)
                 ax.plot(returns.index, returns.mean(axis=1), linewidth=1.2, markersize=2, **line)
                 ax.fill_between(returns.index, returns.min(axis=1), returns.max(axis=1), color=line["color"], alpha=0.15, lw=0)
-        ax.set_xlim(0, edges[-1])
+        ax.set_xlim(0, max(run.steps for name in style for run in logged(study, game, name)))
         ax.xaxis.set_major_formatter(EngFormatter(sep=""))
     return figure
 
