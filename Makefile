@@ -38,5 +38,7 @@ results: setup
 	OMP_NUM_THREADS=1 $(BIN)/python -m mmdqn_tools.sweep --games Breakout --seeds 1 2 --parallel 2 --out results -- \
 		--total-timesteps 150000 --exploration-fraction 0.667 --learning-starts 10000 --buffer-size 150000 \
 		--save-model --checkpoint-minutes 2
+	OMP_NUM_THREADS=1 $(BIN)/python -m mmdqn_tools.sweep --games Breakout --seeds 1 2 --parallel 2 --out results \
+		--algorithms pqn_atari --vary total-timesteps=500000 -- --exploration-fraction 0.2 --save-model --checkpoint-minutes 2
 	$(BIN)/python -m mmdqn_tools.report results --final-window 50000 --out runs/results-report
 	cp runs/results-report/figures/learning_curves.png results/
