@@ -23,12 +23,17 @@ from mmdqn_tools.sweep.slurm import Cluster, run_on_slurm, slurm_id
 class Args:
     games: tuple[str, ...]  # names, ids such as ALE/Pong-v5, or the sets figure4, paper14, atari5 and atari57
     out: Path  # receives a folder for each run
-    algorithms: tuple[str, ...] = ALGORITHMS  # names of the five, or paths of your own scripts
+    algorithms: tuple[str, ...] | None = None  # names of the five, or your own scripts; by default all, unless --variants
     seeds: tuple[int, ...] = (1, 2, 3, 4)  # the same for every algorithm and game
     vary: tuple[str, ...] = ()  # ablations such as memory-size=1,5,10; each combination is a variant with its own label
     parallel: int | None = None  # most runs at a time; by default one per GPU, one without a GPU, and all on Slurm
     dry_run: bool = False  # print the commands, the steps and the disk space, and start nothing
     cluster: tyro.conf.OmitArgPrefixes[Cluster] = field(default_factory=Cluster)
+    variants: tuple[str, ...] = ()  # chosen points, each as 'LABEL: SCRIPT FLAGS', or the set ablation
+
+    def __post_init__(self) -> None:
+        if self.algorithms is None and not self.variants:
+            self.algorithms = ALGORITHMS
 
 
 def print_plan(jobs: Sequence[Job], slots: int) -> None:
@@ -55,7 +60,7 @@ def sweep(args: Args, script_flags: Sequence[str] = ()) -> int:
     args.cluster.check()
     if args.parallel is not None and args.parallel < 1:
         sys.exit(f"error: --parallel must be at least 1, not {args.parallel}")
-    planned = plan(args.algorithms, args.games, args.seeds, args.vary, script_flags, args.out)
+    planned = plan(args.algorithms or (), args.games, args.seeds, args.vary, script_flags, args.out, args.variants)
     jobs = [job for job in planned if not job.finished()]
     print(f"# {len(planned)} run(s): {len(planned) - len(jobs)} already finished, {len(jobs)} to do.", flush=True)
     if not jobs:

@@ -1,0 +1,79 @@
+"""Read the scripts' flags from a sweep's command line."""
+
+import difflib
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+# Script flags that the sweep sets, and the sweep's own flag for each.
+RESERVED = {"env_id": "--games", "seed": "--seeds", "run_dir": "--out", "exp_name": "--variants"}
+NONE_TAKES = "none of these algorithms takes"
+
+Flags = dict[str, list[str]]  # a flag's name in Args, and the words that set it
+Ablations = dict[str, dict[str, list[str]]]
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    return "".join(f" (nearest: {match})" for match in difflib.get_close_matches(word, list(choices), n=1, cutoff=0.4))
+
+
+def refuse_repeats(what: str, values: Iterable[object]) -> None:
+    if repeated := [str(value) for value, count in Counter(values).items() if count > 1]:
+        sys.exit(f"error: {what} names {', '.join(repeated)} more than once")
+
+
+@contextmanager
+def blamed_on(label: str) -> Iterator[None]:
+    """Say which variant an error is about."""
+    try:
+        yield
+    except SystemExit as refusal:
+        sys.exit(f"{refusal.code} (for {label})")
+
+
+def field_name(word: str, defaults: dict[str, Any], unknown: str = NONE_TAKES) -> str:
+    """The field that a flag sets, however it is spelled."""
+    name = word.removeprefix("--").split("=")[0].replace("-", "_")
+    if isinstance(defaults.get(name.removeprefix("no_")), bool):
+        name = name.removeprefix("no_")
+    if name in RESERVED:
+        sys.exit(f"error: the sweep sets {flag(name)} for each run; use its {RESERVED[name]}")
+    if name not in defaults:
+        sys.exit(f"error: {unknown} {flag(name)}{suggestion(flag(name), map(flag, defaults))}")
+    return name
+
+
+def group_flags(words: Sequence[str], defaults: dict[str, Any], unknown: str = NONE_TAKES) -> Flags:
+    groups: list[list[str]] = []
+    for word in words:
+        if word.startswith("--"):
+            groups.append([word])
+        elif groups:
+            groups[-1].append(word)
+        else:
+            sys.exit(f"error: expected a script's flag after --, not {word!r}")
+    return {field_name(group[0], defaults, unknown): group for group in groups}  # the last one counts, as in the scripts
+
+
+def group_ablations(vary: Sequence[str], defaults: dict[str, Any]) -> Ablations:
+    """For each varied field, its values and the words that set each."""
+    refuse_repeats("--vary", [flag(field_name(entry, defaults)) for entry in vary])
+    ablations: Ablations = {}
+    for entry in vary:
+        name, values = field_name(entry, defaults), [value.strip() for value in entry.partition("=")[2].split(",")]
+        if "" in values:
+            sys.exit(f"error: --vary takes FLAG=VALUE,VALUE, as in memory-size=1,5,10, not {entry!r}")
+        refuse_repeats(f"--vary {entry}", values)
+        if not isinstance(defaults[name], bool):
+            ablations[name] = {value: [flag(name), value] for value in values}
+        elif {value.lower() for value in values} <= {"true", "false"}:
+            ablations[name] = {value: [flag(name if value.lower() == "true" else f"no_{name}")] for value in values}
+        else:
+            sys.exit(f"error: --vary {entry}: {flag(name)} is true or false")
+    return ablations

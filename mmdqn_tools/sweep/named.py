@@ -1,0 +1,54 @@
+"""Named variants: a label of the user's own for a script and its flags."""
+
+import re
+import shlex
+import sys
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from mmdqn_tools.sweep.flags import suggestion
+
+VARIANT_SETS = {
+    # Does the merge do more than delay the target? Three controls delay it without merging; four change the merge.
+    "ablation": (
+        "dqn_atari_layernorm: dqn_atari_layernorm",
+        "mm_dqn_atari: mm_dqn_atari",
+        "hard_copy_2000: dqn_atari_layernorm --target-network-frequency 2000",
+        "hard_copy_5000: dqn_atari_layernorm --target-network-frequency 5000",
+        "polyak_0.5: dqn_atari_layernorm --tau 0.5",  # (1 - tau) / tau = 1 period old, about as old as the merge
+        "merge_uniform: mm_dqn_atari --merge-weighting uniform",
+        "merge_relative: mm_dqn_atari --recency-scale relative",
+        "merge_memory_2: mm_dqn_atari --memory-size 2",
+        "merge_memory_5: mm_dqn_atari --memory-size 5",
+    ),
+}
+
+# The label is plain text. It ends at the first colon that is followed by one word and then only flags.
+ENTRY = re.compile(r"""(?P<label>.*?):\s*(?P<command>('[^']+'|"[^"]+"|[^\s:]+)(\s+--.*)?)""", re.DOTALL)
+
+
+class Variant(NamedTuple):
+    label: str
+    script: str  # as --algorithms takes it
+    words: tuple[str, ...] = ()
+
+
+def read_variant(entry: str) -> Variant:
+    if not (match := ENTRY.fullmatch(entry.strip())):
+        sys.exit(
+            f"error: --variants takes a set ({', '.join(VARIANT_SETS)}) or, in quotes, 'LABEL: SCRIPT FLAGS', as in "
+            f"'short memory: mm_dqn_atari --memory-size 3'; not {entry!r}{suggestion(entry, VARIANT_SETS)}"
+        )
+    label = match["label"].strip()
+    if not label or not label.isprintable() or "/" in label or label.startswith("-"):
+        sys.exit(f"error: --variants: a label is one line of text, with no slash and no leading dash; not {label!r}")
+    try:
+        script, *words = shlex.split(match["command"])
+    except ValueError as error:
+        sys.exit(f"error: --variants: cannot read the flags of {label!r}: {error}")
+    return Variant(label, script, tuple(words))
+
+
+def read_variants(entries: Sequence[str]) -> list[Variant]:
+    """Expand the sets."""
+    return [read_variant(entry) for word in entries for entry in VARIANT_SETS.get(word.lower(), [word])]
