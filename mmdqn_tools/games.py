@@ -1,5 +1,6 @@
 """Names of games, named sets of them, and their reference scores."""
 
+import functools
 import re
 from pathlib import Path
 
@@ -20,14 +21,35 @@ GAME_SETS = {
 }
 
 _NAMES = {rom.replace("_", ""): rom.title().replace("_", "") for rom in ale_py.roms.get_all_rom_ids()}
-_NAMES |= {"montezumasrevenge": "MontezumaRevenge", "upanddown": "UpNDown"}
+_NAMES |= {"montezumasrevenge": "MontezumaRevenge", "upanddown": "UpNDown", "jamesbond007": "Jamesbond"}
+
+# What other libraries put around the name of an Atari game. MinAtar's games are other games, so its prefix stays.
+_SUITE = re.compile(r"^(atari[-_ ]?(\d+[km]?)?[\W_]*|(ale_py|ale|gymnasium|gym|envpool)[\W_]+)+")
+_VERSION = re.compile(r"[\W_]*(no_?frameskip|deterministic)?([-_ ]v\d+)?$")
 
 
+@functools.cache
 def spelling_key(name: str) -> str:
-    """What all spellings of a game share: 'Beam Rider', 'beam_rider' and 'ALE/BeamRider-v5' give 'beamrider'."""
+    """What all spellings of a game share: 'Beam Rider', 'atari_beam_rider' and 'ALE/BeamRider-v5' give 'beamrider'."""
+    bare = _VERSION.sub("", _SUITE.sub("", name.strip().casefold()))
+    key = re.sub(r"[\W_]", "", bare)
+    if key in _NAMES:
+        return key
     return re.sub(r"^ale/|(noframeskip|deterministic)?-v\d+$|[\W_]", "", name.strip().casefold())
 
 
 def game_name(name: str) -> str:
     """ALE's spelling of a game. A name that ALE does not know comes back as it is."""
     return _NAMES.get(spelling_key(name), name.strip())
+
+
+def is_game(name: str) -> bool:
+    return spelling_key(name) in _NAMES
+
+
+def sticky_actions(env_id: str) -> bool | None:
+    """None for a name without a version. EnvPool's Pong-v5 has no sticky actions; ALE/Pong-v5 and Pong-v0 have."""
+    env_id = env_id.strip().casefold()
+    if re.search(r"(^|:)ale/|^ale[-_].*v5$|[-_ ]v0$", env_id):
+        return True
+    return False if re.search(r"[-_ ]v[45]$|noframeskip$", env_id) else None

@@ -84,7 +84,7 @@ def test_the_interval_matches_the_exact_bootstrap_distribution():
 
 def test_one_seed_gives_a_value_and_no_interval():
     assert statistics.interquartile_mean([np.array([1.0]), np.array([2.0, 6])]) == pytest.approx(
-        (3, np.nan, np.nan), nan_ok=True
+        (1.5, np.nan, np.nan), nan_ok=True
     )
 
 

@@ -1,25 +1,37 @@
 """Write a report's folder: the page, the tables, the figures and summary.json."""
 
 import json
+import tempfile
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import pandas as pd
 
-from mmdqn_tools.report import statistics, tables
+from mmdqn_tools.report import ownership, tables
 from mmdqn_tools.report.figures import write_figures
+from mmdqn_tools.report.notes import by_kind
+from mmdqn_tools.report.preview import write_preview
+from mmdqn_tools.report.printed import printed_table
+from mmdqn_tools.report.sections import sections
 from mmdqn_tools.report.study import Study
 
 TABLES = ("runs", "per_game", "table1", "table2", "table3", "margins", "iqm", "pairs")
-FIGURES = ("figure3", "figure4", "learning_curves", "iqm", "probability")
+FIGURES = ("figure3", "figure4", "learning_curves", "iqm", "probability", "iqm_curve", "profile")
+PLOTTED = ("per_game_std", "iqm_curve", "profile")
+
+
+def usual_files() -> list[str]:
+    """Those of a full study without diagnostics. Nothing else in a report's folder may bear such a name."""
+    names = [f"tables/{name}.{suffix}" for name in TABLES for suffix in ("csv", "tex")]
+    names += [f"tables/{name}.csv" for name in PLOTTED]
+    names += [f"figures/{name}.{suffix}" for name in FIGURES for suffix in ("png", "pdf")]
+    return [*names, "index.html", "summary.json", "preview.tex", ownership.MANIFEST]
 
 
 def output_files(out: Path) -> list[Path]:
-    """Every file that a report may hold."""
-    files = [out / "tables" / f"{name}.{suffix}" for name in TABLES for suffix in ("csv", "tex")]
-    files += [out / "figures" / f"{name}.{suffix}" for name in FIGURES for suffix in ("png", "pdf")]
-    return [*files, out / "index.html", out / "summary.json"]
+    """Every file that a report in `out` would replace."""
+    return [out / name for name in dict.fromkeys([*usual_files(), *sorted(ownership.earlier_report(out))])]
 
 
 def plain(table: pd.DataFrame) -> pd.DataFrame:
@@ -32,7 +44,7 @@ def summary(study: Study) -> dict[str, Any]:
     columns = {
         "table1": ["first_places", "top_2", "mean_rank"],
         "table3": ["large_improvements", "of_those_first", "alone"],
-        "iqm": ["iqm", "iqm_low", "iqm_high"],
+        "iqm": [name + end for name in ("iqm", "median", "mean") for end in ("", "_low", "_high")],
     }
     algorithms: dict[str, dict] = {name: {} for name in study.algorithms}
     for table, names in columns.items():
@@ -41,12 +53,14 @@ def summary(study: Study) -> dict[str, Any]:
             entry |= {name: rows.get(algorithm, {}).get(name) for name in names}
     for algorithm, entry in algorithms.items():
         entry |= {"scores": study.all_means[algorithm].dropna().to_dict(), "against": {}}
+        entry |= {"std": study.spreads[algorithm].dropna().to_dict(), "label": study.labels[algorithm]}
     for pair in plain(study.tables.get("pairs", pd.DataFrame())).to_dict("records"):
         algorithms[pair.pop("algorithm")]["against"][pair.pop("opponent")] = pair
     return {
         "format_version": 1,
         "baseline": study.baseline,
         "final_window": study.window,
+        "until": study.extras.until,
         "runs": len(study.results),
         "games": study.games,
         "compared_games": list(study.means.index),
@@ -55,16 +69,20 @@ def summary(study: Study) -> dict[str, Any]:
     }
 
 
-def write_report(study: Study, out: Path) -> None:
-    for path in output_files(out):  # nothing of an earlier report may pass for part of this one
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.unlink(missing_ok=True)
-    for name, table in study.tables.items():
-        tables.write_csv(table, out / "tables" / f"{name}.csv")
-        tables.write_latex(table, out / "tables" / f"{name}.tex")
-    figures = write_figures(study, out / "figures")
+def write_files(study: Study, folder: Path) -> None:
+    (folder / "tables").mkdir()
+    (folder / "figures").mkdir()
+    contents = sections(study, tables.write_tables(study, folder / "tables"), write_figures(study, folder / "figures"))
+    write_preview(study, contents, folder)
     template = jinja2.Template(Path(__file__).with_name("page.html").read_text("utf-8"), autoescape=True)
-    winners = statistics.ranks(study.means).eq(1).reindex(study.games, fill_value=False).to_numpy()
-    page = template.render(study=study, figures=figures, winners=winners, tables=tables)
-    (out / "index.html").write_text(page, "utf-8")
-    (out / "summary.json").write_text(json.dumps(summary(study), indent=2, allow_nan=False) + "\n")
+    page = template.render(study=study, sections=contents, notes=by_kind(study.notes), printed_table=printed_table)
+    (folder / "index.html").write_text(page, "utf-8")
+    (folder / "summary.json").write_text(json.dumps(summary(study), indent=2, allow_nan=False) + "\n")
+
+
+def write_report(study: Study, out: Path) -> None:
+    """An earlier report stays whole until this one is, and then nothing of it is left to pass for part of this one."""
+    out.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".unfinished_report_", dir=out) as scratch:
+        write_files(study, Path(scratch))
+        ownership.replace_report(Path(scratch), out, usual_files())

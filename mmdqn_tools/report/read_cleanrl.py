@@ -1,5 +1,7 @@
 """Read a run that CleanRL logged for TensorBoard."""
 
+import contextlib
+import mmap
 import re
 import struct
 from collections import defaultdict
@@ -11,9 +13,11 @@ import pandas as pd
 from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.event_pb2 import Event
 
+from mmdqn_tools.report.notes import Note
 from mmdqn_tools.report.result import Result
 
 EVENT_FILES = "events.out.tfevents.*"
+RETURN_TAG = b"charts/episodic_return"
 
 
 def events(folder: Path) -> Iterator[Event]:
@@ -31,7 +35,22 @@ def events(folder: Path) -> Iterator[Event]:
             start = end + 4
 
 
-def read_cleanrl(folder: Path, notes: list[str]) -> Result:
+def last_logged_game(folder: Path) -> int | None:
+    """The step of the last game in the newest log, if it has one. Only the file's end is read."""
+    newest = max(folder.glob(EVENT_FILES), default=None)
+    if newest is None or not newest.stat().st_size:
+        return None
+    with open(newest, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        tag = data.rfind(RETURN_TAG)
+        end = tag + len(RETURN_TAG) + 5  # the value follows the tag, and ends the event
+        for start in range(max(tag - 30, 12), tag):  # the time and the step come first, and the step's size varies
+            if struct.unpack_from("<Q", data, start - 12)[0] == end - start and end <= len(data):
+                with contextlib.suppress(DecodeError):
+                    return Event.FromString(data[start:end]).step
+    return None
+
+
+def read_cleanrl(folder: Path, notes: list[str], keep_unfinished: bool = False) -> Result:
     """Raise ValueError, with the reason, for a run that cannot be used."""
     scalars: dict[str, list[tuple[int, float]]] = defaultdict(list)
     settings: dict[str, str] = {}
@@ -42,7 +61,10 @@ def read_cleanrl(folder: Path, notes: list[str]) -> Result:
             else:
                 scalars[value.tag].append((event.step, value.simple_value))
     named = re.fullmatch(r"(?P<env_id>.+?)__(?P<exp_name>.+)__(?P<seed>\d+)__\d+", folder.resolve().name)
-    settings = (named.groupdict() if named else {}) | settings
+    from_name = named.groupdict() if named else {}
+    if from_name and folder.resolve().parent.name == "ALE":  # the slash of ALE/Pong-v5 has made a folder
+        from_name["env_id"] = f"ALE/{from_name['env_id']}"
+    settings = from_name | settings
     if not settings.keys() >= {"env_id", "exp_name", "seed"}:
         raise ValueError("neither its log nor its name gives the game, the algorithm and the seed")
 
@@ -55,8 +77,13 @@ def read_cleanrl(folder: Path, notes: list[str]) -> Result:
     # CleanRL writes no mark of completion. A finished run's log stops within one logging interval of its length.
     logged = [0, *(step for step, _ in scalars["charts/SPS"] or scalars["charts/episodic_return"])][-20:]
     steps = int(settings.get("total_timesteps", max(logged[-1], episodes["global_step"].max())))
+    finished = True
     if "total_timesteps" not in settings:
-        notes.append(f"{folder} does not record its planned length, and is taken as finished at step {steps:,}.")
+        text = f"{folder} does not record its planned length, and is taken as finished at step {steps:,}."
+        notes.append(Note(text, "runs without a planned length"))
     elif steps - logged[-1] > max(np.diff(logged[1:] or logged), default=0):
-        raise ValueError(f"it is unfinished, at step {logged[-1]:,} of {steps:,}")
-    return Result(settings["env_id"], settings["exp_name"], settings["seed"], str(folder), np.nan, steps, episodes, settings)
+        if not keep_unfinished:
+            raise ValueError(f"it is unfinished, at step {logged[-1]:,} of {steps:,}")
+        steps, finished = logged[-1], False
+    game, algorithm, seed = settings["env_id"], settings["exp_name"], settings["seed"]
+    return Result(game, algorithm, seed, str(folder), np.nan, steps, episodes, settings, finished)

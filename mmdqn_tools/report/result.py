@@ -5,10 +5,12 @@ from typing import Any
 
 import pandas as pd
 
+from mmdqn_tools.games import sticky_actions
+
 
 @dataclass(eq=False)
 class Result:
-    """One run. A row of a CSV has a score alone; a folder has games, from which the score follows."""
+    """One run. It has a score alone, or a log of games or of curve points from which the score follows."""
 
     game: str
     algorithm: str
@@ -16,8 +18,16 @@ class Result:
     source: str  # where the user finds it
     score: float = float("nan")
     steps: int = 0
-    episodes: pd.DataFrame | None = None  # global_step, episodic_return and q_value; a row per game
+    episodes: pd.DataFrame | None = None  # global_step, episodic_return and q_value; a row per game or point
     settings: dict[str, Any] = field(default_factory=dict)
+    finished: bool = True  # if not, `steps` is how far its log is known to be whole
+    diagnostics: pd.DataFrame | None = None  # the measures of diagnostics.csv, by step
+    spread: float = float("nan")  # what a table of games by algorithms gives after its ±
+    script_hash: str | None = None
+    sticky: bool | None = field(init=False)  # None if the game's name does not say
+
+    def __post_init__(self) -> None:
+        self.sticky = sticky_actions(self.settings.get("env_id", self.game))
 
     def late_games(self, window: int) -> pd.DataFrame:
         assert self.episodes is not None

@@ -1,16 +1,20 @@
 """Decide which runs count. Whatever is left out, or makes a comparison uneven, gets a note."""
 
 import math
+import re
+import statistics
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
 from mmdqn_tools.games import game_name, spelling_key
+from mmdqn_tools.report.notes import Note
 from mmdqn_tools.report.result import Result
 
 # These say which run it is or where its output goes, not how it trains. The last two are CleanRL's.
 NOT_SETTINGS = {"seed", "exp_name", "cuda", "track", "wandb_project_name", "wandb_entity", "capture_video", "save_model"}
-NOT_SETTINGS |= {"run_dir", "checkpoint_minutes", "upload_model", "hf_entity"}
+NOT_SETTINGS |= {"run_dir", "checkpoint_minutes", "stop_at", "save_every", "buffer_device", "cuda_graphs"}
+NOT_SETTINGS |= {"upload_model", "hf_entity"}
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -26,21 +30,66 @@ def unify_names(results: Sequence[Result], notes: list[str]) -> None:
     """Give each game and each algorithm one spelling."""
     for runs in grouped(results, lambda run: spelling_key(game_name(run.game)) or run.game).values():
         name = game_name(runs[0].game)
+        by_budget = {bool(re.search("100_?k", run.game.casefold())): run.game for run in runs}
+        if len(by_budget) > 1:
+            text = f"{' and '.join(by_budget.values())} are read as one game, though one names a budget of 100k steps."
+            notes.append(Note(text, "games with two budgets"))
         for run in runs:
             run.game = name
     for runs in grouped(results, lambda run: run.algorithm.casefold()).values():
         spellings = list(dict.fromkeys(run.algorithm for run in runs))
         if len(spellings) > 1:
-            notes.append(f"{' and '.join(spellings)} differ only in letter case, and are read as one algorithm.")
+            text = f"{' and '.join(spellings)} differ only in letter case, and are read as one algorithm."
+            notes.append(Note(text, "algorithms with two spellings"))
         for run in runs:
             run.algorithm = spellings[0]
 
 
+def one_protocol_per_name(results: Sequence[Result], notes: list[str]) -> list[Result]:
+    """Seeds with and without sticky actions are never averaged. The more common count; in a tie, those without."""
+    left_out = set()
+    for (algorithm, game), runs in grouped(results, lambda run: (run.algorithm, run.game)).items():
+        counts = Counter(run.sticky for run in runs)
+        sticky = counts[True] > counts[False]
+        for run in runs:
+            if run.sticky is not None and run.sticky != sticky:
+                left_out.add(run)
+                text = (
+                    f"{run.source} is left out: it has {'sticky' if run.sticky else 'no sticky'} actions, unlike the runs of "
+                    f"{algorithm} on {game} that count (sticky_actions {run.sticky} against {sticky})."
+                )
+                notes.append(Note(text, "runs that differ in sticky actions"))
+        if sticky and counts[None]:
+            text = f"{algorithm} on {game}: runs with sticky actions are averaged with {counts[None]} whose id does not say."
+            notes.append(Note(text, "means over runs that may differ in sticky actions"))
+    return [run for run in results if run not in left_out]
+
+
+def one_length_per_name(results: Sequence[Result], notes: list[str]) -> list[Result]:
+    """A CSV has no settings to show that a seed stopped early, so its last step must be near that of the others."""
+    left_out = set()
+    tabled = (run for run in results if run.steps and not run.settings)
+    for (algorithm, game), runs in grouped(tabled, lambda run: (run.algorithm, run.game)).items():
+        usual = statistics.median_high(run.steps for run in runs)
+        for run in runs:
+            # A log of single games ends with its last game, up to a game's length before the run does.
+            pauses = [] if run.episodes is None else run.episodes["global_step"].diff().dropna().unique()
+            slack = max(pauses) if len(pauses) > 2 else 0
+            if abs(run.steps - usual) > max(0.01 * usual, slack):
+                left_out.add(run)
+                text = (
+                    f"{run.source} is left out: it ends at step {run.steps:,}, and other runs of {algorithm} on {game} "
+                    f"at {usual:,}. --until compares runs at one step."
+                )
+                notes.append(Note(text, "runs of another length than their other seeds"))
+    return [run for run in results if run not in left_out]
+
+
 def training_settings(run: Result) -> frozenset[tuple[str, str]]:
-    """As text, which is all that CleanRL keeps. Of the id, only its sticky actions are a setting."""
-    settings = {name: str(value) for name, value in run.settings.items() if name not in NOT_SETTINGS}
-    if "env_id" in settings:
-        settings["sticky_actions"] = str(settings.pop("env_id").startswith("ALE/"))
+    """As text, which is all that CleanRL keeps. None equals unset. Of the id, only its sticky actions are a setting."""
+    settings = {name: str(value) for name, value in run.settings.items() if name not in NOT_SETTINGS and str(value) != "None"}
+    if settings.pop("env_id", None):
+        settings["sticky_actions"] = str(bool(run.sticky))
     return frozenset(settings.items())
 
 
@@ -60,16 +109,16 @@ def one_setting_per_name(results: Sequence[Result], notes: list[str]) -> list[Re
             best = max(groups, key=lambda settings: (len(groups[settings]), popularity[settings], groups[settings][0].steps))
             chosen += groups.pop(best)
             for run in (run for group in groups.values() for run in group):
-                notes.append(
+                text = (
                     f"{run.source} is left out: it has different settings from other runs of {algorithm} on {run.game} "
                     f"({difference(run, chosen[-1])}). Give it an exp_name of its own to compare it."
                 )
+                notes.append(Note(text, "runs with different settings"))
         usual, *others = sorted(grouped(chosen, training_settings).values(), key=len, reverse=True)
         for group in others:
             games = ", ".join(sorted({run.game for run in group}))
-            notes.append(
-                f"{algorithm} has different settings on {games} than on {usual[0].game}: {difference(group[0], usual[0])}."
-            )
+            text = f"{algorithm} has different settings on {games} than on {usual[0].game}: {difference(group[0], usual[0])}."
+            notes.append(Note(text, "settings that differ between games"))
         kept += chosen
     return kept
 
@@ -80,8 +129,9 @@ def scored(results: Sequence[Result], window: int, notes: list[str]) -> list[Res
         if run.episodes is not None:
             run.score = float(run.late_games(window)["episodic_return"].mean())
             if math.isnan(run.score):
-                notes.append(f"{run.source} is left out: no game ended in its final window of {window:,} steps.")
-    if short := sum(0 < run.steps <= window for run in results):
+                text = f"{run.source} is left out of the scores: no game ended in its final window of {window:,} steps."
+                notes.append(Note(text, "runs without a game in their final window"))
+    if short := sum(run.episodes is not None and 0 < run.steps <= window for run in results):
         notes.append(
             f"{short} run(s) are no longer than the final window of {window:,} steps, so their scores cover all of "
             "training. --final-window sets a shorter one."
@@ -95,36 +145,77 @@ def without_duplicates(results: Sequence[Result], notes: list[str]) -> list[Resu
     for (algorithm, game, seed), runs in groups.items():
         if len(runs) > 1:
             places = "; ".join(f"{run.source} (score {run.score:g})" for run in runs)
-            notes.append(f"Duplicate runs of {algorithm} on {game}, seed {seed}; only the last counts: {places}.")
+            text = f"Duplicate runs of {algorithm} on {game}, seed {seed}; only the last counts: {places}."
+            notes.append(Note(text, "duplicate runs"))
     return [runs[-1] for runs in groups.values()]
 
 
 def note_uneven_games(results: Sequence[Result], notes: list[str]) -> None:
     """PQN stops at its last whole rollout, so lengths within 1% are equal."""
-    lengths, sticky = defaultdict(list), []
-    for game, runs in grouped((run for run in results if run.steps), lambda run: run.game).items():
-        if min(run.steps for run in runs) < 0.99 * max(run.steps for run in runs):
-            lengths[", ".join(sorted({f"{run.algorithm} {run.steps:,}" for run in runs}))].append(game)
-        if len({run.settings["env_id"].startswith("ALE/") for run in runs}) > 1:
-            sticky.append(game)
+    lengths, protocols = defaultdict(list), defaultdict(list)
+    for game, runs in grouped(results, lambda run: run.game).items():
+        timed = [run for run in runs if run.steps]
+        if timed and min(run.steps for run in timed) < 0.99 * max(run.steps for run in timed):
+            lengths[", ".join(sorted({f"{run.algorithm} {run.steps:,}" for run in timed}))].append(game)
+        protocols[frozenset(run.sticky for run in runs if run.sticky is not None)].append(game)
     for steps, games in lengths.items():
-        notes.append(f"Runs of unequal length are compared on {', '.join(games)} (steps: {steps}).")
-    if sticky:
-        notes.append(f"Runs with and without sticky actions are compared on {', '.join(sticky)}.")
+        text = f"Runs of unequal length are compared on {', '.join(games)} (steps: {steps})."
+        notes.append(Note(text, "comparisons of unequal length"))
+    both, sticky, plain = (protocols[frozenset(kinds)] for kinds in ([True, False], [True], [False]))
+    if both:
+        notes.append(f"Runs with and without sticky actions are compared on {', '.join(both)}.")
+    if sticky and plain:
+        notes.append(
+            f"Games without sticky actions, such as {plain[0]}, are pooled with these that have them: {', '.join(sticky)}."
+        )
 
 
 def note_missing_seeds(results: Sequence[Result], notes: list[str]) -> None:
-    seeds, gaps = sorted({run.seed for run in results}, key=lambda seed: (len(seed), seed)), defaultdict(list)
-    for (algorithm, game), runs in grouped(results, lambda run: (run.algorithm, run.game)).items():
-        if missing := [seed for seed in seeds if seed not in {run.seed for run in runs}]:
-            gaps[algorithm, ", ".join(missing)].append(game)
-    for (algorithm, numbers), games in gaps.items():
-        notes.append(f"{algorithm} is missing seed {numbers} on {', '.join(games)}; its mean is over the seeds that it has.")
+    """Only the number of runs matters, as each may have a seed of its own. Where seeds are matched, they are named."""
+    cells = {
+        cell: frozenset(run.seed for run in runs)
+        for cell, runs in grouped(results, lambda run: (run.algorithm, run.game)).items()
+    }
+    most = max(map(len, cells.values()), default=0)
+    full_sets = [seeds for seeds, _ in Counter(seeds for seeds in cells.values() if len(seeds) == most).most_common()]
+    gaps = defaultdict(list)
+    for (algorithm, game), seeds in cells.items():
+        if len(seeds) == most:
+            continue
+        if matched := next((full for full in full_sets if seeds < full), None):
+            gap = "is missing seed " + ", ".join(sorted(matched - seeds, key=lambda seed: (len(seed), seed)))
+        else:
+            gap = f"is missing {most - len(seeds)} of {most} runs"
+        gaps[algorithm, gap].append(game)
+    for (algorithm, gap), games in gaps.items():
+        text = f"{algorithm} {gap} on {', '.join(games)}; its mean is over the seeds that it has."
+        notes.append(Note(text, "notes on missing seeds"))
+
+
+def note_edited_scripts(results: Sequence[Result], notes: list[str]) -> None:
+    for algorithm, runs in grouped((run for run in results if run.script_hash), lambda run: run.algorithm).items():
+        versions = grouped(runs, lambda run: run.script_hash).values()
+        if len(versions) > 1:
+            examples = "; ".join(f"{len(alike)} like {alike[0].source}" for alike in versions)
+            text = f"The runs of {algorithm} come from {len(versions)} versions of its script, and all count: {examples}."
+            notes.append(Note(text, "algorithms with an edited script"))
+
+
+def comparable(results: Sequence[Result], notes: list[str]) -> list[Result]:
+    """The runs that may be averaged with the other seeds of their algorithm and game."""
+    return one_setting_per_name(one_length_per_name(one_protocol_per_name(results, notes), notes), notes)
 
 
 def screen(results: Sequence[Result], window: int, notes: list[str]) -> list[Result]:
     """The runs that count, each with a score."""
-    kept = without_duplicates(scored(one_setting_per_name(results, notes), window, notes), notes)
+    kept = without_duplicates(scored(comparable(results, notes), window, notes), notes)
     note_uneven_games(kept, notes)
     note_missing_seeds(kept, notes)
+    note_edited_scripts(kept, notes)
     return kept
+
+
+def diagnosed_runs(results: Sequence[Result]) -> list[Result]:
+    """After `screen`: the runs whose diagnostics count. They need no score, but a duplicate that has one prevails."""
+    scored_last = sorted(comparable(results, []), key=lambda run: not math.isnan(run.score))
+    return [run for run in without_duplicates(scored_last, []) if run.diagnostics is not None and len(run.diagnostics)]

@@ -1,7 +1,7 @@
 """The study's statistics, as pure functions.
 
 `means` is a games × algorithms table of scores averaged over seeds, with no gaps.
-`Samples` is one algorithm's scores: an array of seeds for each game.
+`Samples` is one algorithm's scores: an array of seeds for each game. Every game weighs the same, however many seeds it has.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,6 +12,7 @@ from scipy import stats
 
 LARGE_GAIN = 0.5
 RESAMPLES = 2000
+BATCH = 250  # resamples of a curve that are held in memory at once
 
 Samples = Sequence[np.ndarray]
 Estimate = tuple[float, float, float]  # the value, and the ends of its 95% interval
@@ -36,6 +37,11 @@ def rank_summary(means: pd.DataFrame) -> pd.DataFrame:
 def wins_losses_ties(means: pd.DataFrame, algorithm: str, opponent: str) -> tuple[int, int, int]:
     lead = means[algorithm] - means[opponent]
     return int((lead > 0).sum()), int((lead < 0).sum()), int((lead == 0).sum())
+
+
+def sign_test(wins: int, losses: int) -> float:
+    """The chance of a split at least this uneven, either way, if each game were a coin toss. Ties are left out."""
+    return float(stats.binomtest(wins, wins + losses).pvalue) if wins + losses else 1.0
 
 
 def large_improvements(means: pd.DataFrame, baseline: str) -> pd.DataFrame:
@@ -72,19 +78,63 @@ def min_max_scores(means: pd.DataFrame) -> pd.DataFrame:
     return means.sub(worst, axis=0).div(best - worst, axis=0)[best > worst]
 
 
+def bootstrap_bands(samples: Samples, statistic: Callable[..., np.ndarray], batch: int | None = None) -> np.ndarray:
+    """The values, the low ends and the high ends, of a statistic that may have many values. Seeds are the last axis."""
+    value = np.asarray(statistic(*samples, axis=-1), float)
+    if min(game.shape[-1] for game in samples) < 2:
+        return np.stack([value, value * np.nan, value * np.nan])
+    rng = np.random.default_rng(0)
+    result = stats.bootstrap(
+        samples, statistic, n_resamples=RESAMPLES, batch=batch, vectorized=True, axis=-1, method="percentile", rng=rng
+    )
+    return np.stack([value, *result.confidence_interval])
+
+
 def stratified_bootstrap(samples: Samples, statistic: Callable[..., np.ndarray]) -> Estimate:
     """Resample the seeds of each game on their own. If any game has one seed, the interval is NaN."""
-    value = float(statistic(*samples, axis=-1))
-    if min(map(len, samples)) < 2:
-        return value, np.nan, np.nan
-    rng = np.random.default_rng(0)
-    result = stats.bootstrap(samples, statistic, n_resamples=RESAMPLES, vectorized=True, method="percentile", rng=rng)
-    return value, float(result.confidence_interval.low), float(result.confidence_interval.high)
+    value, low, high = bootstrap_bands(samples, statistic).tolist()
+    return value, low, high
+
+
+def middle_half_mean(*games: np.ndarray, axis: int) -> np.ndarray:
+    """With equal seeds this is rliable's IQM, which drops whole runs. Otherwise a quarter of the weight goes at each end."""
+    runs, seeds = np.concatenate(games, axis), [game.shape[axis] for game in games]
+    if len(set(seeds)) == 1:
+        dropped = runs.shape[axis] // 4
+        return np.sort(runs)[..., dropped : runs.shape[axis] - dropped].mean(axis)
+    order = np.argsort(runs)
+    weights = np.repeat(1 / np.array(seeds) / len(games), seeds)[order]
+    weight_up_to = np.clip(np.cumsum(weights, axis), 0.25, 0.75)
+    return 2 * np.sum(np.diff(weight_up_to, prepend=0.25) * np.take_along_axis(runs, order, axis), axis)
 
 
 def interquartile_mean(samples: Samples) -> Estimate:
     """The mean of the middle half of all runs on all games (Agarwal et al. 2021)."""
-    return stratified_bootstrap(samples, lambda *games, axis: stats.trim_mean(np.concatenate(games, axis), 0.25, axis))
+    return stratified_bootstrap(samples, middle_half_mean)
+
+
+def median_of_games(samples: Samples) -> Estimate:
+    """The median over games of the mean over seeds, as in rliable."""
+    return stratified_bootstrap(samples, lambda *games, axis: np.median([game.mean(axis) for game in games], axis=0))
+
+
+def mean_of_games(samples: Samples) -> Estimate:
+    return stratified_bootstrap(samples, lambda *games, axis: np.mean([game.mean(axis) for game in games], axis=0))
+
+
+def interquartile_mean_curve(curves: Samples) -> np.ndarray:
+    """Values, low ends and high ends, from steps × seeds for each game. A seed is resampled with its whole curve."""
+    return bootstrap_bands(curves, middle_half_mean, BATCH)
+
+
+def performance_profile(samples: Samples, thresholds: np.ndarray) -> np.ndarray:
+    """Values, low ends and high ends of the share of runs that score above each threshold."""
+
+    def statistic(*games: np.ndarray, axis: int) -> np.ndarray:
+        shares = sum(np.less.outer(thresholds, game).mean(axis) for game in games)
+        return np.asarray(shares) / len(games)
+
+    return bootstrap_bands(samples, statistic, BATCH)
 
 
 def probability_of_improvement(ours: Samples, theirs: Samples) -> Estimate:

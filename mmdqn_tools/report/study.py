@@ -1,14 +1,18 @@
 """Assemble the tables of a study from the runs that count."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from mmdqn_tools import ALGORITHMS
 from mmdqn_tools.games import REFERENCE_SCORES
-from mmdqn_tools.report import statistics
+from mmdqn_tools.report import aggregates, statistics
+from mmdqn_tools.report.diagnostics import diagnostics_table
+from mmdqn_tools.report.labels import default_labels
+from mmdqn_tools.report.notes import Note
 from mmdqn_tools.report.result import Result
 from mmdqn_tools.report.screening import grouped
 
@@ -19,26 +23,72 @@ def paper_order(algorithm: str) -> int:
     return ALGORITHMS.index(script) if script in ALGORITHMS else len(ALGORITHMS)
 
 
-class Study:
-    """`tables` holds each table that the runs allow, by file name. `notes` says why any other is missing."""
+def algorithms_of(results: Sequence[Result]) -> list[str]:
+    return sorted(dict.fromkeys(run.algorithm for run in results), key=paper_order)
 
-    def __init__(self, results: Sequence[Result], baseline: str, focus: str, window: int, notes: list[str]) -> None:
+
+def seed_spread(runs: Sequence[Result]) -> float:
+    """The sample standard deviation or, for a single score, what its table gave."""
+    return float(np.std([run.score for run in runs], ddof=1)) if len(runs) > 1 else runs[0].spread
+
+
+@dataclass
+class Extras:
+    """What a report shows beside the scores, and under which names."""
+
+    labels: dict[str, str] = field(default_factory=dict)  # of all algorithms in the input, so that a subset keeps its colours
+    diagnosed: Sequence[Result] = ()
+    until: int | None = None
+    zoo: bool = False
+
+
+class Study:
+    """`tables` holds each table that the runs allow, by file name. `notes` says why any other is missing.
+
+    `plotted` holds, likewise, the numbers behind figures, which are too many to print.
+    """
+
+    def __init__(
+        self, results: Sequence[Result], baseline: str, focus: str, window: int, notes: list[str], extras: Extras | None = None
+    ) -> None:
         self.results, self.window, self.notes = results, window, notes
-        self.algorithms = sorted(dict.fromkeys(run.algorithm for run in results), key=paper_order)
+        self.extras = extras or Extras()
+        self.algorithms = algorithms_of(results)
+        self.labels = self.extras.labels or default_labels(algorithms_of([*results, *self.extras.diagnosed]))
         self.games = sorted({run.game for run in results}, key=str.casefold)
         self.cells = grouped(results, lambda run: (run.game, run.algorithm))
-        means = {cell: statistics.mean_score([run.score for run in runs]) for cell, runs in self.cells.items()}
-        self.all_means = pd.Series(means).unstack().reindex(index=self.games, columns=self.algorithms)
+        self.all_means = self.per_cell(lambda runs: statistics.mean_score([run.score for run in runs]))
+        self.spreads = self.per_cell(seed_spread)
         self.means = self.all_means.dropna()  # the games that every algorithm has
         self.baseline, self.focus = baseline, focus
         self.min_max = pd.DataFrame()
+        self.tables: dict[str, pd.DataFrame] = {}
+        self.plotted: dict[str, pd.DataFrame] = {}
+        if self.extras.diagnosed:
+            self.plotted["diagnostics"] = diagnostics_table(self.extras.diagnosed, notes)
+        if not results:
+            notes.append("No run has a score, so the report holds diagnostics alone.")
+            return
         rows = [(run.game, run.algorithm, run.seed, run.score, run.source) for run in results]
-        self.tables = {"runs": pd.DataFrame(rows, columns=["game", "algorithm", "seed", "score", "source"])}
+        self.tables["runs"] = pd.DataFrame(rows, columns=["game", "algorithm", "seed", "score", "source"])
         self.tables["per_game"] = self.all_means.rename_axis("game").reset_index(allow_duplicates=True)
+        self.plotted["per_game_std"] = self.spreads.rename_axis("game").reset_index(allow_duplicates=True)
+        self.add_comparisons()
 
+    def per_cell(self, statistic: Callable[[Sequence[Result]], float]) -> pd.DataFrame:
+        """Games × algorithms, with NaN where there is no run."""
+        rows = [
+            [statistic(self.cells[game, name]) if (game, name) in self.cells else np.nan for name in self.algorithms]
+            for game in self.games
+        ]
+        return pd.DataFrame(rows, self.games, self.algorithms, dtype=float)
+
+    def add_comparisons(self) -> None:
+        notes = self.notes
         for algorithm in self.algorithms:
             if absent := list(self.all_means.index[self.all_means[algorithm].isna()]):
-                notes.append(f"{algorithm} has no score on {', '.join(absent)}: left out of every comparison across games.")
+                text = f"{algorithm} has no score on {', '.join(absent)}: left out of every comparison across games."
+                notes.append(Note(text, "algorithms that lack games"))
         if self.means.empty:
             notes.append("No game has all algorithms, so none are compared. --algorithms selects some of them.")
             return
@@ -60,17 +110,18 @@ class Study:
         self.tables[name] = table.rename_axis("algorithm").reset_index()
 
     def add_iqm(self) -> None:
-        reference = REFERENCE_SCORES.reindex(self.means.index).dropna()
-        if unknown := [game for game in self.means.index if game not in reference.index]:
+        """And all else that rests on human-normalised scores."""
+        games = [game for game in self.means.index if game in REFERENCE_SCORES.index]
+        if unknown := [game for game in self.means.index if game not in games]:
             self.notes.append(f"Left out of the IQM, for lack of human and random scores: {', '.join(unknown)}.")
-        if reference.empty:
+        if not games:
             return
-        rows = {}
-        for name in self.algorithms:
-            games = zip(self.samples(name, reference.index), reference["random"], reference["human"], strict=True)
-            normalised = [(scores - random) / (human - random) for scores, random, human in games]
-            rows[name] = (*statistics.interquartile_mean(normalised), len(reference))
-        self.add_by_algorithm("iqm", pd.DataFrame.from_dict(rows, "index", columns=["iqm", "iqm_low", "iqm_high", "games"]))
+        runs = {name: {game: self.cells[game, name] for game in games} for name in self.algorithms}
+        self.add_by_algorithm("iqm", aggregates.point_estimates(runs))
+        if len(self.results) > len(self.algorithms):  # the profile of a single run is only its score
+            self.plotted["profile"] = aggregates.profiles(runs)
+        if not (curves := aggregates.iqm_curves(runs, self.window)).empty:
+            self.plotted["iqm_curve"] = curves
 
     def add_pairs(self) -> None:
         samples, chances = {name: self.samples(name, self.means.index) for name in self.algorithms}, {}
@@ -82,9 +133,10 @@ class Study:
             for pair in itertools.permutations(self.algorithms, 2)
         ]
         pairs = pd.DataFrame(rows, columns=["algorithm", "opponent", "wins", "losses", "ties", "probability", "low", "high"])
+        pairs["p_value"] = list(map(statistics.sign_test, pairs["wins"], pairs["losses"]))
         if self.focus not in self.algorithms:
             self.focus = statistics.ranks(self.means).mean().idxmin()
-        self.tables["table2"] = pairs[pairs["algorithm"] == self.focus].loc[:, :"ties"]
+        self.tables["table2"] = pairs[pairs["algorithm"] == self.focus].drop(columns=["probability", "low", "high"])
         self.tables["pairs"] = pairs
 
     def add_large_improvements(self) -> None:

@@ -1,29 +1,16 @@
-"""Write a table as CSV and as LaTeX. Text from the input stays text in both."""
+"""Write a study's tables as CSV and as LaTeX. Text from the input stays text in both."""
 
 import re
 from pathlib import Path
 
 import pandas as pd
 
-THREE_DECIMALS = {"mean_rank", "iqm", "iqm_low", "iqm_high", "probability", "low", "high"}
-LATEX = {mark: "\\" + mark for mark in "&%$#_{}"} | {mark: "{" + mark + "}" for mark in "[]*-"}
-LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\n": " "}
-LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "`": r"\textasciigrave{}"}
+from mmdqn_tools.report import latex
+from mmdqn_tools.report.latex import LATEX
+from mmdqn_tools.report.printed import THREE_DECIMALS, as_it_is, numeric_columns, printed_table, shown, shown_rows
+from mmdqn_tools.report.study import Study
 
-
-def shown(value: object, column: str) -> str:
-    """A cell as a reader sees it."""
-    if isinstance(value, float):
-        return "" if pd.isna(value) else f"{value:.{3 if column in THREE_DECIMALS else 2}f}"
-    return str(value)
-
-
-def shown_rows(table: pd.DataFrame) -> list[list[str]]:
-    return [[shown(*cell) for cell in zip(row, table.columns, strict=True)] for row in table.itertuples(index=False)]
-
-
-def numeric_columns(table: pd.DataFrame) -> list[bool]:
-    return [pd.api.types.is_numeric_dtype(dtype) for dtype in table.dtypes]
+__all__ = ["LATEX", "THREE_DECIMALS", "not_a_formula", "numeric_columns", "shown", "shown_rows", "write_csv", "write_latex"]
 
 
 def not_a_formula(value: object) -> object:
@@ -36,13 +23,19 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
 
 
 def write_latex(table: pd.DataFrame, path: Path) -> None:
-    """A tabular for the booktabs package."""
-    numeric, escapes = numeric_columns(table), str.maketrans(LATEX)
-    header = [name.translate(escapes) for name in table.columns]
-    rows = [
-        [cell.replace("-", "$-$") if number else cell.translate(escapes) for cell, number in zip(row, numeric, strict=True)]
-        for row in shown_rows(table)
-    ]
-    top, *body = [" & ".join(row) + r" \\" for row in [header, *rows]]
-    start = r"\begin{tabular}{" + "".join("r" if number else "l" for number in numeric) + "}"
-    path.write_text("\n".join([start, r"\toprule", top, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""]), "utf-8")
+    """Any table as one tabular for the booktabs package, under its own column names."""
+    path.write_text(latex.whole(as_it_is(table)), "utf-8")
+
+
+def write_tables(study: Study, folder: Path) -> list[str]:
+    """Return the names of the LaTeX files. A table that needs more pages goes on in name_2 and so on."""
+    for name, table in (study.tables | study.plotted).items():
+        write_csv(table, folder / f"{name}.csv")
+    names = []
+    for name in study.tables:
+        printed = printed_table(study, name)
+        pages = [latex.whole(printed)] if name == "runs" else latex.paged(printed, split_columns=name == "per_game")
+        for number, text in enumerate(pages, start=1):
+            names.append(name if number == 1 else f"{name}_{number}")
+            (folder / f"{names[-1]}.tex").write_text(text, "utf-8")
+    return names

@@ -1,0 +1,79 @@
+"""Human-normalised results across games, each with its interval (Agarwal et al. 2021)."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from mmdqn_tools.games import REFERENCE_SCORES
+from mmdqn_tools.report import statistics
+from mmdqn_tools.report.result import Result
+
+CURVE_POINTS = 25
+PROFILE_POINTS = 161
+HIGHEST_THRESHOLD = 8  # as in that paper: the few scores beyond would squeeze all others to the left
+
+Games = Mapping[str, Sequence[Result]]  # one algorithm's runs, by game
+
+
+def normalised(game: str, scores: np.ndarray) -> np.ndarray:
+    """Random play is 0 and a human tester 1."""
+    random, human = REFERENCE_SCORES.at[game, "random"], REFERENCE_SCORES.at[game, "human"]
+    return (scores - random) / (human - random)
+
+
+def final_scores(games: Games) -> list[np.ndarray]:
+    return [normalised(game, np.sort([run.score for run in runs])) for game, runs in games.items()]
+
+
+def point_estimates(algorithms: Mapping[str, Games]) -> pd.DataFrame:
+    rows = {}
+    for name, games in algorithms.items():
+        scores = final_scores(games)
+        iqm = statistics.interquartile_mean(scores)
+        rows[name] = (*iqm, len(games), *statistics.median_of_games(scores), *statistics.mean_of_games(scores))
+    columns = "iqm iqm_low iqm_high games median median_low median_high mean mean_low mean_high".split()
+    return pd.DataFrame.from_dict(rows, "index", columns=columns)
+
+
+def profiles(algorithms: Mapping[str, Games]) -> pd.DataFrame:
+    """The share of runs above each threshold. The thresholds span the scores, from 0 or just below it."""
+    scores = {name: final_scores(games) for name, games in algorithms.items()}
+    pooled = np.concatenate([game for games in scores.values() for game in games])
+    lowest = max(min(1.05 * pooled.min(), 0), -1) if np.quantile(pooled, 0.1) <= 0 else 0
+    highest = min(max(1.05 * pooled.max(), lowest + 0.01), HIGHEST_THRESHOLD)
+    thresholds = np.linspace(lowest, highest, PROFILE_POINTS).round(9)
+    tables = []
+    for name, samples in scores.items():
+        share, low, high = statistics.performance_profile(samples, thresholds)
+        tables.append(pd.DataFrame({"algorithm": name, "threshold": thresholds, "share": share, "low": low, "high": high}))
+    return pd.concat(tables, ignore_index=True)
+
+
+def scores_at(run: Result, steps: np.ndarray, window: int) -> np.ndarray:
+    """The run's score if it had ended at each step. An empty window takes the game before it; with none, NaN."""
+    assert run.episodes is not None
+    ends, returns = run.episodes["global_step"].to_numpy(), run.episodes["episodic_return"].to_numpy()
+    order = np.argsort(ends, kind="stable")
+    totals = np.append(0, np.cumsum(returns[order]))
+    stop = np.searchsorted(ends[order], steps, side="right")
+    start = np.minimum(np.searchsorted(ends[order], steps - window, side="right"), stop - 1)
+    return np.where(stop > 0, (totals[stop] - totals[start]) / (stop - start), np.nan)
+
+
+def iqm_curves(algorithms: Mapping[str, Games], window: int) -> pd.DataFrame:
+    """At the steps where every run of an algorithm has a score, so that each point rests on the same runs."""
+    tables = []
+    for name, games in algorithms.items():
+        all_runs = [run for runs in games.values() for run in runs]
+        if any(run.episodes is None for run in all_runs):
+            continue
+        steps = np.unique(np.linspace(0, min(run.steps for run in all_runs), CURVE_POINTS + 1)[1:].round().astype(int))
+        curves = [
+            normalised(game, np.transpose([scores_at(run, steps, window) for run in runs])) for game, runs in games.items()
+        ]
+        complete = np.isfinite(np.hstack(curves)).all(axis=1)
+        if complete.any():
+            iqm, low, high = statistics.interquartile_mean_curve([curve[complete] for curve in curves])
+            tables.append(pd.DataFrame({"algorithm": name, "step": steps[complete], "iqm": iqm, "low": low, "high": high}))
+    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()

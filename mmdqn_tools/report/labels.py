@@ -1,0 +1,52 @@
+"""The names under which algorithms are printed. The keys of summary.json and the CSV files never change."""
+
+import re
+import sys
+from collections import Counter
+from collections.abc import Sequence
+
+from mmdqn_tools import ALGORITHMS
+
+PAPER_LABELS = dict(zip(ALGORITHMS, ["DQN", "LayerNorm DQN", "Averaged DQN", "MM-DQN", "PQN"], strict=True))
+
+
+def default_label(name: str) -> str:
+    """A sweep's 'mm_dqn_atari+memory_size=5' gives 'MM-DQN (memory size 5)'. A user's own name stays as it is."""
+    script, *changes = re.split(r"\+(?=\w+=)", name)
+    if script not in PAPER_LABELS:
+        return name
+    flags = [change.partition("=") for change in changes]
+    details = ", ".join(f"{flag.replace('_', ' ')} {value}" for flag, _, value in flags)
+    return PAPER_LABELS[script] + (f" ({details})" if details else "")
+
+
+def default_labels(names: Sequence[str]) -> dict[str, str]:
+    """Where two would share a label, as our dqn_atari and a published DQN, each keeps its name."""
+    uses = Counter(default_label(name).casefold() for name in names)
+    return {name: default_label(name) if uses[default_label(name).casefold()] == 1 else name for name in names}
+
+
+def find_name(wanted: str, names: Sequence[str]) -> str | None:
+    """The algorithm with this name or, failing that, with its label, in any letter case."""
+    by_name = [name for name in names if name.casefold() == wanted.casefold()]
+    by_label = [name for name in names if default_label(name).casefold() == default_label(wanted).casefold()]
+    return next(iter(by_name + by_label), None)
+
+
+def split_request(request: str, names: Sequence[str]) -> tuple[str, str]:
+    """Both halves of NAME=LABEL may hold an equals sign, so the longest known name decides."""
+    for sign in reversed(list(re.finditer("=", request))):
+        name = find_name(request[: sign.start()].strip(), names)
+        label = " ".join(request[sign.end() :].split())
+        if name and label:
+            return name, label
+    sys.exit(f"error: --labels {request!r} must be NAME=LABEL, where NAME is one of: {'; '.join(names)}")
+
+
+def choose_labels(names: Sequence[str], requests: Sequence[str]) -> dict[str, str]:
+    labels = default_labels(names) | dict(split_request(request, names) for request in requests)
+    for label, uses in Counter(labels.values()).items():
+        if uses > 1:
+            sharing = " and ".join(name for name in names if labels[name] == label)
+            sys.exit(f"error: --labels would print {sharing} alike, as {label!r}")
+    return labels

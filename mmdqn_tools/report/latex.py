@@ -1,0 +1,129 @@
+"""Set a table in LaTeX, for the booktabs package, in parts that each fit a page. Text from the input stays text."""
+
+import math
+import re
+import textwrap
+import unicodedata
+from collections.abc import Sequence
+
+from mmdqn_tools.report.printed import Printed
+
+LATEX = {mark: "\\" + mark for mark in "&%$#_{}"} | {mark: "{" + mark + "}" for mark in "[]*"}
+LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\n": " "}
+LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "`": r"\textasciigrave{}"}
+# pdfLaTeX knows these only as mathematics. Omicron and the other capitals look like Latin letters, and have no command.
+GREEK = {
+    letter: unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
+    for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
+}
+SYMBOLS = {letter: "\\" + (name.capitalize() if letter.isupper() else name) for letter, name in GREEK.items()}
+SYMBOLS |= {"−": "-", "±": r"\pm", "≥": r"\geq", "≤": r"\leq", "≈": r"\approx", "≠": r"\neq", "∞": r"\infty"}
+LATEX |= {symbol: rf"\ensuremath{{{command}}}" for symbol, command in SYMBOLS.items()}
+IN_NUMBERS = str.maketrans({"-": "$-$", "±": r"$\pm$", "<": "$<$"})
+
+SETUP = r"\footnotesize\setlength{\tabcolsep}{4pt}"
+TIGHTER = r"\renewcommand{\arraystretch}{0.88}"
+TIGHT_FROM = 45  # rows
+PAGE_LINES = 64
+PAGE_CHARACTERS = 112  # across 6.5 inches in this type, where a digit is 4.25 points wide
+COLUMN_CHARACTERS = 53
+LONGEST_CELL = 30  # characters in a line of text
+LONGEST_HEADING = 13  # above numbers
+
+
+def escaped(text: str) -> str:
+    """Empty braces keep TeX from joining two hyphens or apostrophes into one sign."""
+    return re.sub(r"([-',])(?=\1)", r"\1{}", text.translate(str.maketrans(LATEX)))
+
+
+def stacked(text: str, width: int, side: str, anchor: str) -> str:
+    lines = [escaped(line) for line in textwrap.wrap(text, width, break_on_hyphens=False)]
+    if len(lines) < 2:
+        return "".join(lines)
+    return rf"\begin{{tabular}}[{anchor}]{{@{{}}{side}@{{}}}}" + r"\\".join(lines) + r"\end{tabular}"
+
+
+def heading_width(table: Printed, column: int) -> int:
+    """A heading is wrapped to the width of its column's cells, but not within a word."""
+    if not table.numeric[column]:
+        return LONGEST_CELL
+    words = table.header[column].split()
+    return min(max(LONGEST_HEADING, *map(len, words), *(len(row[column]) for row in table.rows)), LONGEST_CELL)
+
+
+def characters(table: Printed, column: int) -> int:
+    """The column's width, with the space around it."""
+    heading = textwrap.wrap(table.header[column], heading_width(table, column))
+    longest = max(map(len, [*heading, *(row[column] for row in table.rows), ""]))
+    return min(longest, LONGEST_CELL) + 2
+
+
+def fits_a_column(table: Printed) -> bool:
+    return sum(characters(table, column) for column in range(len(table.header))) <= COLUMN_CHARACTERS
+
+
+def cell(table: Printed, row: int, column: int) -> str:
+    text = table.rows[row][column]
+    if not table.numeric[column]:
+        return stacked(text, LONGEST_CELL, "l", "t")
+    number = text.translate(IN_NUMBERS)
+    return rf"\textbf{{\boldmath {number}}}" if (row, column) in table.bold else number
+
+
+def tabular(table: Printed, rows: Sequence[int], columns: Sequence[int]) -> str:
+    sides = ["r" if table.numeric[column] else "l" for column in columns]
+    header = [
+        stacked(table.header[column], heading_width(table, column), side, "b")
+        for column, side in zip(columns, sides, strict=True)
+    ]
+    top, *body = [
+        " & ".join(cells) + r" \\" for cells in [header, *([cell(table, row, column) for column in columns] for row in rows)]
+    ]
+    start = r"\begin{tabular}{@{}" + "".join(sides) + "@{}}"
+    return "\n".join([start, r"\toprule", top, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"])
+
+
+def in_small_type(tabulars: Sequence[str], rows: int) -> str:
+    setup = SETUP + (TIGHTER if rows >= TIGHT_FROM else "")
+    return "{" + setup + "%\n" + "\\par\\medskip\n".join(tabulars) + "}\n"
+
+
+def whole(table: Printed) -> str:
+    return in_small_type([tabular(table, range(len(table.rows)), range(len(table.header)))], len(table.rows))
+
+
+def column_blocks(table: Printed) -> list[list[int]]:
+    """As few blocks of even size as fit the page's width. Each repeats the first column."""
+    others = range(1, len(table.header))
+    for count in range(1, len(others) + 1):
+        size = math.ceil(len(others) / count)
+        blocks = [[0, *others[start : start + size]] for start in range(0, len(others), size)]
+        if all(sum(characters(table, column) for column in block) <= PAGE_CHARACTERS for block in blocks):
+            break
+    return blocks
+
+
+def row_blocks(table: Printed) -> list[tuple[list[int], int]]:
+    """The rows of each page, and the lines that they take with their header."""
+    heights = [max(len(textwrap.wrap(text, LONGEST_CELL)) for text in row) for row in table.rows]
+    header_lines = 3
+    blocks: list[list[int]] = [[]]
+    for row, height in enumerate(heights):
+        if header_lines + sum(heights[other] for other in blocks[-1]) + height > PAGE_LINES and blocks[-1]:
+            blocks.append([])
+        blocks[-1].append(row)
+    return [(rows, header_lines + sum(heights[row] for row in rows)) for rows in blocks]
+
+
+def paged(table: Printed, split_columns: bool) -> list[str]:
+    """The text of each page's file. Blocks of columns share a page, one below the other, while there is room."""
+    pages: list[list[str]] = []
+    lines_used: list[int] = []
+    for columns in column_blocks(table) if split_columns else [list(range(len(table.header)))]:
+        for rows, lines in row_blocks(table):
+            if not pages or lines_used[-1] + lines > PAGE_LINES:
+                pages.append([])
+                lines_used.append(0)
+            pages[-1].append(tabular(table, rows, columns))
+            lines_used[-1] += lines + 1
+    return list(map(in_small_type, pages, lines_used))

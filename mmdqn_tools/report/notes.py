@@ -1,0 +1,41 @@
+"""Notes on what is left out or uneven, and their short form for the terminal."""
+
+import textwrap
+from collections import defaultdict
+from collections.abc import Sequence
+
+MOST_IN_FULL = 5  # more notes of one kind than this are summed up
+EXAMPLES = 3
+LONGEST = 600  # characters of one note on the terminal
+
+
+class Note(str):
+    """A sentence of which a study may have hundreds. `kind` names them in the plural, as in '12 more unfinished runs'."""
+
+    kind: str
+
+    def __new__(cls, text: str, kind: str = "") -> "Note":
+        note = super().__new__(cls, text)
+        note.kind = kind
+        return note
+
+
+def by_kind(notes: Sequence[str]) -> list[tuple[list[str], list[str], str]]:
+    """For each kind: the notes to show, those to sum up, and what to call the latter."""
+    kinds = defaultdict(list)
+    for note in notes:
+        kinds[note.kind if isinstance(note, Note) else note].append(note)
+    groups = []
+    for kind, alike in kinds.items():
+        shown = EXAMPLES if len(alike) > MOST_IN_FULL else len(alike)
+        groups.append((alike[:shown], alike[shown:], f"{len(alike) - shown:,} more {kind}"))
+    return groups
+
+
+def summed_up(notes: Sequence[str]) -> list[str]:
+    lines = []
+    for shown, others, others_name in by_kind(notes):
+        lines += [note if len(note) <= LONGEST else textwrap.shorten(note, LONGEST) for note in shown]
+        if others:
+            lines.append(f"... and {others_name}.")
+    return lines

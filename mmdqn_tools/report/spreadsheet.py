@@ -1,0 +1,94 @@
+"""Cells, headers and numbers, as spreadsheets save them."""
+
+import csv
+import functools
+import io
+import math
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+SEPARATORS = ",;\t|"
+NO_SCORE = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "--", "–", "—"}
+
+Rows = list[tuple[int, list[str]]]  # line number and cells
+
+
+def split(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    for cells in reader:
+        yield reader.line_num, [" ".join(cell.split()) for cell in cells]
+
+
+def column_name(cell: str) -> str:
+    """'Global Step' and 'global-step' give 'global_step'."""
+    return cell.casefold().replace(" ", "_").replace("-", "_")
+
+
+def find_header(text: str, columns: Sequence[str]) -> tuple[str, list[str], int]:
+    """The separator, the names in lower case and the line number of the first row that names all of `columns`."""
+    closest: set[str] = set()
+    for separator in SEPARATORS:
+        for line, cells in split(text, separator):
+            header = [column_name(cell) for cell in cells]
+            closest = max(closest, set(header) & set(columns), key=len)
+            if len(closest) == len(columns):
+                return separator, header, line
+    missing = ", ".join(name for name in columns if name not in closest)
+    raise ValueError(f"no header with the columns {', '.join(columns)} (missing: {missing})")
+
+
+def rows_below(text: str, separator: str, header: list[str], header_line: int) -> Rows:
+    """Without blank rows and repeats of the header."""
+    rows = [(line, cells) for line, cells in split(text, separator) if line > header_line and any(cells)]
+    return [(line, cells) for line, cells in rows if [column_name(cell) for cell in cells] != header]
+
+
+@functools.cache
+def number_patterns(decimal: str) -> tuple[re.Pattern, re.Pattern]:
+    """A whole number's text, and a mark between its thousands."""
+    group = f"[{'.' if decimal == ',' else ','} '’]"
+    whole = rf"([1-9]\d{{0,2}}({group}\d{{3}})+|\d+)"
+    return re.compile(rf"[+-]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][+-]?\d+)?"), re.compile(group)
+
+
+def number(text: str, decimal: str) -> float | None:
+    """The value of `text` with this decimal mark. The other mark, a space or an apostrophe may group thousands."""
+    pattern, group = number_patterns(decimal)
+    text = text.replace("−", "-").replace("–", "-")
+    if not pattern.fullmatch(text):
+        return None
+    value = float(group.sub("", text).replace(",", "."))
+    return value if math.isfinite(value) else None
+
+
+def common_mark(cells: Iterable[tuple[int, str, str]], separator: str, given: str | None, advice: str) -> str:
+    """The one decimal mark under which every (line, meaning, text) is a number. Commas between cells suggest a point.
+
+    Raise ValueError if there is none, or if two give different values. `advice` says how to settle the latter.
+    """
+    marks, doubt = [given] if given else [".", ","], None
+    for line, meaning, text in cells:
+        values = {mark: value for mark in marks if (value := number(text, mark)) is not None}
+        if not values:
+            convention = f" with {marks[0]!r} as the decimal mark" if len(marks) == 1 and re.search(r"\d[.,]\d", text) else ""
+            raise ValueError(f"line {line}: the {meaning} {text!r} is not a finite number{convention}")
+        marks = list(values)
+        if not doubt and len(set(values.values())) == 2 and (separator != "," or "," in text):
+            doubt = f"line {line}: the {meaning} {text!r} may be {values['.']:g} or {values[',']:g}; {advice}"
+    if doubt and len(marks) == 2:
+        raise ValueError(doubt)
+    return marks[0]
+
+
+def mark_or_exit(path: Path, cells: Iterable[tuple[int, str, str]], separator: str, given: str | None) -> str:
+    try:
+        return common_mark(cells, separator, given, "pass --decimal . or --decimal ,")
+    except ValueError as error:
+        sys.exit(f"error: {path}, {error}")
+
+
+def decimal_mark(path: Path, scores: dict[int, str], separator: str, given: str | None) -> str:
+    """The decimal mark of a file with one score in each of these lines."""
+    return mark_or_exit(path, ((line, "score", text) for line, text in scores.items()), separator, given)
