@@ -1,5 +1,6 @@
-"""A sweep on a real one-node Slurm on loopback. `make test-slurm` runs this; it takes about ten minutes."""
+"""A sweep on a real one-node Slurm on loopback. `make test-slurm` runs this; it takes about a quarter of an hour."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -33,32 +34,86 @@ NodeName={host} NodeAddr=127.0.0.1 CPUs=2 RealMemory=4000
 PartitionName=main Nodes={host} Default=YES State=UP
 PartitionName=urgent Nodes={host} PriorityTier=2 State=UP
 """
+ACCOUNTING = """\
+AccountingStorageType=accounting_storage/slurmdbd
+AccountingStorageHost=127.0.0.1
+AccountingStoragePass={folder}/munge.sock
+AccountingStorageEnforce=limits
+"""
+DATABASE = """\
+AuthInfo=socket={folder}/munge.sock
+CommunicationParameters=NoInAddrAny
+DbdHost=localhost
+DbdAddr=127.0.0.1
+SlurmUser=root
+PidFile={folder}/dbd.pid
+StorageType=accounting_storage/mysql
+StorageHost=localhost
+StorageUser=root
+"""
+STAND_IN = ROOT / "tests" / "test_sweep_stand_in.py"
 
 
 def slurm(*command):
     return subprocess.run(command, capture_output=True, text=True).stdout.strip()
 
 
-@pytest.fixture
-def cluster(monkeypatch):
+def start_accounting(folder, daemon, monkeypatch):
+    """Slurm keeps its limits on submitted jobs in a database."""
+    assert shutil.which("slurmdbd") and shutil.which("mariadbd"), "needs Debian's slurmdbd and mariadb-server"
+    options = ["--no-defaults", "--user=root", f"--datadir={folder}/database"]
+    subprocess.run(["mariadb-install-db", *options], check=True, capture_output=True)
+    daemon("mariadbd", *options, "--skip-networking", f"--socket={folder}/database.sock")
+    wait_for(Path(folder, "database.sock").exists, 60)
+    monkeypatch.setenv("MYSQL_UNIX_PORT", f"{folder}/database.sock")
+    Path(folder, "slurmdbd.conf").write_text(DATABASE.format(folder=folder))
+    Path(folder, "slurmdbd.conf").chmod(0o600)
+    daemon("slurmdbd", "-D")
+    wait_for(lambda: slurm("sacctmgr", "-n", "show", "qos"), 60)
+    slurm("sacctmgr", "-i", "add", "cluster", "local")
+
+
+@contextlib.contextmanager
+def running_cluster(monkeypatch, accounting):
     assert shutil.which("slurmctld") and os.geteuid() == 0, "needs root, and Debian's slurm-wlm and munge"
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
+
+        def daemon(*command):
+            stack.callback(stack.enter_context(subprocess.Popen(command)).terminate)
+
         os.chmod(folder, 0o755)
-        Path(folder, "slurm.conf").write_text(CONFIG.format(host=socket.gethostname().split(".")[0], folder=folder))
+        config = CONFIG + ACCOUNTING if accounting else CONFIG
+        Path(folder, "slurm.conf").write_text(config.format(host=socket.gethostname().split(".")[0], folder=folder))
         monkeypatch.setenv("SLURM_CONF", f"{folder}/slurm.conf")
         subprocess.run(["mungekey", f"--keyfile={folder}/munge.key"], check=True)
         files = [f"--{name}-file={folder}/munge.{name}" for name in ("key", "pid", "seed")]
-        daemons = [subprocess.Popen(["munged", "-F", f"--socket={folder}/munge.sock", *files])]
-        try:
-            wait_for(Path(folder, "munge.sock").exists, 10)
-            daemons += [subprocess.Popen([name, "-D"]) for name in ("slurmctld", "slurmd")]
-            wait_for(lambda: slurm("sinfo", "-h", "-o", "%t") == "idle", 60)
-            yield
-        finally:
-            slurm("scancel", "--me")
-            for daemon in reversed(daemons):
-                daemon.terminate()
-                daemon.wait()
+        daemon("munged", "-F", f"--socket={folder}/munge.sock", *files)
+        wait_for(Path(folder, "munge.sock").exists, 10)
+        if accounting:
+            start_accounting(folder, daemon, monkeypatch)
+        daemon("slurmctld", "-D")
+        daemon("slurmd", "-D")
+        stack.callback(wait_for, lambda: not slurm("squeue", "-h"))
+        stack.callback(slurm, "scancel", "--me")
+        wait_for(lambda: slurm("sinfo", "-h", "-o", "%t") == "idle", 60)
+        yield
+
+
+@pytest.fixture
+def cluster(monkeypatch):
+    with running_cluster(monkeypatch, accounting=False):
+        yield
+
+
+@pytest.fixture
+def limit_submitted_jobs(monkeypatch):
+    def set_limit(jobs):
+        slurm("sacctmgr", "-i", "modify", "qos", "normal", "set", f"MaxSubmitJobsPerUser={jobs}")
+        wait_for(lambda: f"MaxSubmitJobsPU={jobs}(" in slurm("scontrol", "show", "assoc_mgr", "flags=qos"), 30)
+
+    with running_cluster(monkeypatch, accounting=True):
+        assert slurm("sbatch", "--hold", "--wrap=true")  # another job of this user's, which counts against the limit
+        yield set_limit
 
 
 def start_sweep(*flags, steps=10**7):
@@ -101,3 +156,93 @@ def test_a_failed_job_is_named_and_the_other_finishes(cluster):
     printed = process.communicate(timeout=300)[0]
     assert process.returncode == 1 and f"{broken}/train.log" in printed
     assert "finished BreakoutNoFrameskip-v4__dqn_atari__2" in printed
+
+
+def start_stand_ins(out, *words):
+    flags = "--slurm --partition main --gpus 0 --cpus 1 --memory-gb 1".split()
+    command = [sys.executable, "-m", "mmdqn_tools.sweep", "--out", Path(out).resolve(), *flags, *words]
+    return subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+
+def events(out):
+    path = Path(out, "events")
+    return path.read_text().splitlines() if path.exists() else []
+
+
+def queued_runs():
+    rows = [line.split() for line in slurm("squeue", "-h", "--array", "-o", "%i %j").splitlines()]
+    return {task for task, name in rows if name.startswith("mmdqn-")}
+
+
+def test_1080_runs_pass_through_a_queue_of_300_once_each(limit_submitted_jobs):
+    """The partition is down and the test empties the queue, so that no job costs any time."""
+    limit_submitted_jobs(300)
+    slurm("scontrol", "update", "PartitionName=main", "State=DOWN")
+    words = ["--algorithms", STAND_IN, "--games", "figure4", "--seeds", *map(str, range(180))]
+    printed = start_stand_ins("out", *words, "--no-wait").communicate(timeout=300)[0]
+    assert "Submitted 299 run(s)" in printed and "781 run(s) are not submitted yet" in printed and "MaxSubmitJob" in printed
+    process = start_stand_ins("out", *words)
+    try:
+        assert any(line.startswith("Submitted 0 run(s)") for line in process.stdout)
+        with open("printed", "w") as file:
+            reader = subprocess.Popen(["cat"], stdin=process.stdout, stdout=file)
+        seen = set()
+        for wave in (299, 299, 299, 183):
+            wait_for(lambda wave=wave, seen=seen: len(queued_runs() - seen) == wave, 300)
+            tasks = queued_runs()
+            seen |= tasks
+            slurm("scancel", *tasks)
+        assert process.wait(timeout=300) == 1 and reader.wait() == 0
+    finally:
+        process.kill()
+    assert "1080 run(s) failed" in Path("printed").read_text() and not queued_runs()
+    assert len(seen) == 1080 and {path.read_text() for path in Path("out").glob("*/slurm_job")} == seen
+    assert len(list(Path("out/slurm").glob("*.pkl"))) == 1080  # and none from the refusals
+
+
+def test_parallel_holds_while_two_commands_top_up_a_folder_with_patterns_in_its_name(limit_submitted_jobs):
+    limit_submitted_jobs(3)
+    out = Path("100%j %A_%a", "Ann's #1 \\ 5%")
+    out.mkdir(parents=True)
+    words = ["--variants", f"50%t, \"it's\": '{STAND_IN}'", "--games", "Pong", "--seeds", *"1234", "--parallel", "1"]
+    processes = [start_stand_ins(out, *words) for _ in range(2)]
+    try:
+        for process in processes:
+            assert any(line.startswith("Submitted") for line in process.stdout)
+        wait_for(lambda: "JobArrayTaskLimit" in slurm("squeue", "-h", "-o", "%r"))
+        (out / "release").touch()
+        assert [process.wait(timeout=300) for process in processes] == [0, 0]
+    finally:
+        for process in processes:
+            process.kill()
+    assert events(out) == [f"{event} {seed}" for seed in "1234" for event in ("start", "end")]
+    assert len(list(out.glob("slurm/*_log.out"))) == len(list(out.glob('*50%t, "it\'s"*/config.json'))) == 4
+    assert [path.name for path in Path().iterdir() if not path.is_symlink()] == [out.parts[0]]
+
+
+def test_a_request_that_slurm_will_never_take_ends_the_sweep(cluster):
+    process = start_stand_ins("out", "--algorithms", STAND_IN, "--games", "Pong", "--sbatch", "partition=absent")
+    printed = process.communicate(timeout=120)[0]
+    assert process.returncode == 1 and printed.count("invalid partition") == 1 and "refused the request for 4" in printed
+
+
+def test_a_checkpoint_that_outlasts_the_warning_is_requeued(cluster):
+    """Seed 1's checkpoint ends within Slurm's KillWait after the requeue. Seed 2's would outlast the time limit."""
+    for seed, seconds in (("1", "25"), ("2", "600")):
+        words = [
+            "--algorithms",
+            STAND_IN,
+            "--games",
+            "Pong",
+            "--seeds",
+            seed,
+            "--time-minutes",
+            "2",
+            "--warning-seconds",
+            "30",
+        ]
+        assert start_stand_ins("out", *words, "--no-wait", "--", "--saving-seconds", seconds).wait(timeout=120) == 0
+    wait_for(lambda: sorted(events("out")) == ["saved 1", "start 1", "start 1", "start 2", "start 2"], 480)
+    Path("out/release").touch()
+    wait_for(lambda: {"end 1", "end 2"} <= set(events("out")))
+    assert [log.read_text().count("raise --warning-seconds") for log in Path("out").glob("*/train.log")] == [1, 1]

@@ -4,7 +4,6 @@ Usage: python -m mmdqn_tools.sweep --algorithms dqn_atari mm_dqn_atari --games B
 -- FLAGS FOR THE SCRIPTS
 """
 
-import shlex
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,9 +12,12 @@ from pathlib import Path
 import tyro
 
 from mmdqn_tools import ALGORITHMS
-from mmdqn_tools.sweep.local import check_memory, run_locally, visible_gpus
+from mmdqn_tools.sweep.dry_run import print_plan
+from mmdqn_tools.sweep.gpus import free_gpu_bytes
+from mmdqn_tools.sweep.local import run_locally, visible_gpus
+from mmdqn_tools.sweep.memory import check_job_memory, check_memory
 from mmdqn_tools.sweep.plan import Job, plan
-from mmdqn_tools.sweep.progress import Progress
+from mmdqn_tools.sweep.progress import Progress, tell
 from mmdqn_tools.sweep.slurm import Cluster, run_on_slurm, slurm_id
 
 
@@ -30,29 +32,35 @@ class Args:
     dry_run: bool = False  # print the commands, the steps and the disk space, and start nothing
     cluster: tyro.conf.OmitArgPrefixes[Cluster] = field(default_factory=Cluster)
     variants: tuple[str, ...] = ()  # chosen points, each as 'LABEL: SCRIPT FLAGS', or the set ablation
+    stop_at: int | None = None  # pause every run at this step; the same command without it continues them
 
     def __post_init__(self) -> None:
         if self.algorithms is None and not self.variants:
             self.algorithms = ALGORITHMS
 
 
-def print_plan(jobs: Sequence[Job], slots: int) -> None:
-    """Everything but the commands is a comment, so the output is a shell script."""
-    here = f"{Path.cwd()}/"
-    for job in jobs:
-        print(shlex.join(word.removeprefix(here) if word.startswith(here) else word for word in job.command))
-    sizes = sorted(job.checkpoint_bytes / 1e9 for job in jobs)
-    print(f"# {sum(job.steps for job in jobs):,} steps in total.")
-    print(f"# A checkpoint takes up to {sizes[-1]:.2f} GB, twice that while it is replaced, and goes when its run finishes.")
-    print(f"# Disk for checkpoints, {min(slots, len(jobs))} run(s) at a time: up to {2 * sum(sizes[-slots:]):,.1f} GB.")
-
-
 def print_failures(failed: Sequence[Job], out: Path) -> None:
-    print(f"error: {len(failed)} run(s) failed:", file=sys.stderr)
+    tell(f"error: {len(failed)} run(s) failed:", sys.stderr)
     for job in failed:
         lines = job.log.read_text(errors="replace").splitlines() if job.log.exists() else []
         slurm_log = f" and {out / 'slurm' / slurm_id(job)}_0_log.out" if slurm_id(job) else ""
-        print(f"  {job.folder.name}: see {job.log}{slurm_log}", *lines[-1:], sep="\n    ", file=sys.stderr)
+        tell("\n    ".join([f"  {job.folder.name}: see {job.log}{slurm_log}", *lines[-1:]]), sys.stderr)
+
+
+def with_stop(script_flags: Sequence[str], stop_at: int | None) -> list[str]:
+    if stop_at is None:
+        return list(script_flags)
+    if any(word.replace("_", "-").partition("=")[0] == "--stop-at" for word in script_flags):
+        sys.exit("error: --stop-at is given both before and after --")
+    return [*script_flags, "--stop-at", str(stop_at)]
+
+
+def still_to_do(planned: Sequence[Job]) -> list[Job]:
+    jobs = [job for job in planned if not job.done()]
+    paused = sum(job.paused() for job in planned)
+    counts = f"{len(planned) - len(jobs) - paused} already finished, " + (f"{paused} paused, " if paused else "")
+    print(f"# {len(planned)} run(s): {counts}{len(jobs)} to do.", flush=True)
+    return jobs
 
 
 def sweep(args: Args, script_flags: Sequence[str] = ()) -> int:
@@ -60,9 +68,8 @@ def sweep(args: Args, script_flags: Sequence[str] = ()) -> int:
     args.cluster.check()
     if args.parallel is not None and args.parallel < 1:
         sys.exit(f"error: --parallel must be at least 1, not {args.parallel}")
-    planned = plan(args.algorithms or (), args.games, args.seeds, args.vary, script_flags, args.out, args.variants)
-    jobs = [job for job in planned if not job.finished()]
-    print(f"# {len(planned)} run(s): {len(planned) - len(jobs)} already finished, {len(jobs)} to do.", flush=True)
+    words = with_stop(script_flags, args.stop_at)
+    jobs = still_to_do(plan(args.algorithms or (), args.games, args.seeds, args.vary, words, args.out, args.variants))
     if not jobs:
         return 0
     gpus = visible_gpus()
@@ -70,20 +77,27 @@ def sweep(args: Args, script_flags: Sequence[str] = ()) -> int:
     if args.dry_run:
         print_plan(jobs, slots)
         return 0
-    if not args.cluster.slurm:
-        check_memory(jobs, slots, gpus)
+    if args.cluster.slurm:
+        check_job_memory(jobs, args.cluster)
+    else:
+        free = free_gpu_bytes(gpus[: min(slots, len(jobs))]) if any(job.wants_gpu for job in jobs) else []
+        check_memory(jobs, slots, gpus, free)
     args.out.mkdir(parents=True, exist_ok=True)
     progress = Progress(jobs)
-    with progress.bar:
+    try:
         if args.cluster.slurm:
             run_on_slurm(jobs, args.cluster, args.parallel, args.out, progress)
         else:
             run_locally(jobs, slots, gpus, progress)
-    if progress.failed:
-        print_failures(progress.failed, args.out)
+    finally:
+        progress.bar.close()
+        if progress.failed:
+            print_failures(progress.failed, args.out)
     if progress.signal:
-        print("Stopped. Repeat the command to continue.", file=sys.stderr)
+        tell("Stopped. Repeat the command to continue.", sys.stderr)
         return 128 + progress.signal
+    if progress.paused:
+        progress.say(f"{len(progress.paused)} run(s) paused. Repeat the command without --stop-at to continue them.")
     return 1 if progress.failed else 0
 
 

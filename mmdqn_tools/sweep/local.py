@@ -4,18 +4,18 @@ import contextlib
 import os
 import signal
 import subprocess
-import sys
 import time
 from collections.abc import Sequence
 
 import psutil
 import torch
 
-from mmdqn_tools.sweep.plan import Job
+from mmdqn_tools.sweep.job import PROCESS_BYTES as PROCESS_BYTES
+from mmdqn_tools.sweep.job import Job
+from mmdqn_tools.sweep.memory import check_memory as check_memory
 from mmdqn_tools.sweep.progress import Progress, caught
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR2)
-PROCESS_BYTES = 0.7e9  # a run without its replay buffer
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 
 
 def visible_gpus() -> list[str]:
@@ -34,17 +34,6 @@ def slot_environment(slot: int, slots: int, gpus: Sequence[str], cores: int) -> 
         ["OMP_NUM_THREADS", "MKL_NUM_THREADS"], os.environ.get("OMP_NUM_THREADS", str(max(1, cores // slots)))
     )
     return threads | ({"CUDA_VISIBLE_DEVICES": gpus[slot % len(gpus)]} if gpus else {})
-
-
-def check_memory(jobs: Sequence[Job], slots: int, gpus: Sequence[str]) -> None:
-    """A buffer fills over hours, so runs that do not fit together would otherwise die late."""
-    sizes = sorted(PROCESS_BYTES + (0 if gpus and job.settings["cuda"] else job.buffer_bytes) for job in jobs)
-    needed, memory = sum(sizes[-slots:]), psutil.virtual_memory().total
-    if needed > memory:
-        sys.exit(
-            f"error: {min(slots, len(jobs))} run(s) at a time need {needed / 1e9:.1f} GB; memory is {memory / 1e9:.1f} GB "
-            "in all. Lower --parallel, or the scripts' --buffer-size."
-        )
 
 
 def start(job: Job, environment: dict[str, str]) -> subprocess.Popen:
@@ -88,4 +77,5 @@ def collect(job: Job, process: subprocess.Popen, progress: Progress) -> None:
     status = process.wait()
     with contextlib.suppress(ProcessLookupError, PermissionError):  # any emulator that outlived a killed run
         os.killpg(process.pid, signal.SIGKILL)
-    progress.ended(job, stopped=bool(progress.signal) and status in (128 + signal.SIGTERM, -signal.SIGTERM))
+    by_signal = any(status in (128 + number, -number) for number in STOP_SIGNALS)  # a scheduler signals the runs too
+    progress.ended(job, stopped=bool(progress.signal) and by_signal)

@@ -21,7 +21,7 @@ from mmdqn_tools.sweep.flags import Ablations, Flags, blamed_on, flag, group_abl
 from mmdqn_tools.sweep.flags import field_name as field_name
 from mmdqn_tools.sweep.job import FRAME_BYTES as FRAME_BYTES
 from mmdqn_tools.sweep.job import NETWORK_BYTES as NETWORK_BYTES
-from mmdqn_tools.sweep.job import Job
+from mmdqn_tools.sweep.job import Job, Needs
 from mmdqn_tools.sweep.named import Variant, read_variants
 
 LONGEST_FOLDER_NAME = 255  # bytes
@@ -33,9 +33,12 @@ def env_ids(games: Sequence[str]) -> list[str]:
     for word in games:
         for game in GAME_SETS.get(word.lower().replace("-", ""), [word]):
             ids.append(game if "-v" in game else f"{game_name(game)}NoFrameskip-v4")
-            if ids[-1] not in dqn_atari.ENV_IDS:
-                choices = dqn_atari.ENV_IDS if "-v" in game else [*dqn_atari.GAMES, *GAME_SETS]
-                sys.exit(f"error: --games: {word!r} is no game, id or set of games{suggestion(word, choices)}")
+            if "-v" in game:
+                with blamed_on(f"--games {word}"):
+                    dqn_atari.check_env_id(game)
+            elif ids[-1] not in dqn_atari.ENV_IDS:  # the hint is a plain name too, so it brings no sticky actions
+                hint = suggestion(word, [*dqn_atari.GAMES, *GAME_SETS])
+                sys.exit(f"error: --games: {word!r} is no game, id or set of games{hint}. Only Atari games are supported.")
     return list(dict.fromkeys(ids))
 
 
@@ -95,6 +98,8 @@ def labelled_commands(
     commands: dict[str, tuple[ModuleType, list[str]]] = {}
     for variant, script in chosen:
         own = own_flags(variant, script, flags, ablations)
+        if "stop_at" in flags and "stop_at" not in defaults_of(script):  # it alone would train to the end
+            sys.exit(f"error: {script.__name__} has no --stop-at; sweep it on its own, or copy a newer script")
         for label, all_words in variants(script, flags | own, ablations, variant.label).items():
             first_script, first_words = commands.setdefault(label, (script, all_words))
             if (first_script.__file__, first_words) != (script.__file__, all_words):
@@ -108,6 +113,13 @@ def parse_and_check(script: ModuleType, label: str, words: list[str], seeds: Seq
         for seed in {min(seeds), max(seeds)}:
             script.check_args(dataclasses.replace(args, seed=seed))
     return args
+
+
+def declared_needs(script: ModuleType, args: Any) -> Needs | None:
+    if not hasattr(script, "memory_needed"):
+        return None
+    memory = script.memory_needed(args)
+    return Needs(memory.process, memory.tensors, memory.frames, memory.filled)
 
 
 def refuse_other_experiment(job: Job, script: ModuleType) -> None:
@@ -146,6 +158,6 @@ def plan(
         if len(folder.name.encode()) > LONGEST_FOLDER_NAME:
             sys.exit(f"error: the label {args.exp_name!r} is too long for a folder's name")
         settings = dataclasses.asdict(args) | {"env_id": env_id, "seed": seed, "run_dir": str(folder)}
-        jobs.append(Job(Path(str(script.__file__)), settings, own_words, folder))
+        jobs.append(Job(Path(str(script.__file__)), settings, own_words, folder, declared_needs(script, args)))
         refuse_other_experiment(jobs[-1], script)
     return jobs

@@ -1,8 +1,10 @@
 """What runs inside a Slurm job. It imports little, so that it is ready for signals at once."""
 
+import math
 import os
 import signal
 import sys
+import time
 
 from submitit.helpers import DelayedSubmission
 
@@ -15,29 +17,48 @@ class Task:
     """
 
     pid = 0
+    patience = math.inf  # seconds from the warning to the last moment for a requeue
+
+    def __init__(self, patience: float = math.inf) -> None:
+        self.patience = patience
 
     def __call__(self, command: list[str], log: str) -> None:
         signal.signal(signal.SIGTERM, self.terminate)
         to_log = [(os.POSIX_SPAWN_OPEN, 1, log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666), (os.POSIX_SPAWN_DUP2, 1, 2)]
         threads = {"OMP_NUM_THREADS": os.environ.get("SLURM_CPUS_PER_TASK", "1")}
         self.pid = os.posix_spawn(command[0], command, threads | dict(os.environ), file_actions=to_log)
-        status = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])  # Popen.wait cannot be re-entered by a handler
-        self.pid = 0
+        try:
+            status = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])  # Popen.wait cannot be re-entered by a handler
+            self.pid = 0
+        finally:
+            self.wait()  # a requeued job has Slurm's KillWait to complete its checkpoint, but only while this process lives
         if status:
             sys.exit(f"the script exited with status {status}; see {log}")
 
-    def stop(self) -> None:
-        """Have the script write a checkpoint, and wait until it has."""
+    def wait(self, seconds: float = math.inf) -> None:
+        deadline = time.monotonic() + seconds
+        while self.pid and time.monotonic() < deadline:
+            if os.waitpid(self.pid, os.WNOHANG)[0]:
+                self.pid = 0
+            else:
+                time.sleep(0.05)
+
+    def stop(self, seconds: float = math.inf) -> None:
+        """Have the script write a checkpoint, and wait until it has, or for so long."""
         for number in (signal.SIGTERM, signal.SIGUSR2):  # a second warning must not cut the wait short
             signal.signal(number, signal.SIG_IGN)
         if self.pid:
             os.kill(self.pid, signal.SIGTERM)
-            os.waitpid(self.pid, 0)
+            self.wait(seconds)
 
     def terminate(self, *_: object) -> None:
         self.stop()
         sys.exit(128 + signal.SIGTERM)
 
     def checkpoint(self, command: list[str], log: str) -> DelayedSubmission:
-        self.stop()
-        return DelayedSubmission(Task(), command, log)
+        """Return before the time limit, whatever the script does: after it, nothing is left to ask for a requeue."""
+        self.stop(self.patience)
+        if self.pid:
+            with open(log, "a") as file:
+                print("warning: requeued before the checkpoint was complete; raise --warning-seconds", file=file)
+        return DelayedSubmission(Task(self.patience), command, log)

@@ -1,0 +1,119 @@
+"""What a sweep checks before it starts anything: memory, GPUs and games. The GPUs are mocks."""
+
+import shlex
+from pathlib import Path
+from types import SimpleNamespace
+
+import psutil
+import pytest
+import torch
+from support import ROOT
+
+import dqn_atari
+from mmdqn_tools.sweep import __main__ as command
+from mmdqn_tools.sweep import gpus, plan
+
+STAND_IN = ROOT / "tests" / "test_sweep_stand_in.py"
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    """Set the machine's size, and return the list that receives the runs that pass the checks."""
+    started = []
+    for runner in ("run_locally", "run_on_slurm"):
+        monkeypatch.setattr(command, runner, lambda jobs, *_: started.extend(jobs))
+
+    def build(host_gb, gpu_gb=()):
+        monkeypatch.setenv("SLURM_MEM_PER_NODE", str(round(host_gb * 1e9 / 2**20)))
+        monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=1e12))
+        monkeypatch.setattr(psutil.Process, "memory_full_info", lambda _: SimpleNamespace(uss=0.3e9))
+        monkeypatch.setattr(dqn_atari, "cgroup_limits", list)
+        monkeypatch.setattr(command, "visible_gpus", lambda: [str(index) for index in range(len(gpu_gb))])
+        monkeypatch.setattr(command, "free_gpu_bytes", lambda names: [gpu_gb[int(name)] * 1e9 for name in names])
+        return started
+
+    return build
+
+
+def sweep(words):
+    return command.main(shlex.split(f"--out out --games Pong --algorithms dqn_atari {words}"))
+
+
+@pytest.mark.parametrize(
+    "host_gb, gpu_gb, words, cause",
+    [
+        (20, [], "--parallel 3", r"3 run\(s\) at a time need 23\.6 GB.*this Slurm job is 20.0 GB"),
+        (20, [], "--variants 'big: mm_dqn_atari --memory-size 9000'", r"need 39\d\.\d GB"),
+        (20, [80], "--parallel 3 -- --buffer-device cpu", "this Slurm job is 20.0 GB"),
+        (12, [24], "--parallel 4", "this Slurm job is 12.0 GB"),  # two of the buffers spill
+        (99, [24], "--parallel 4 -- --buffer-device cuda", r"need 34\.5 GB of GPU 0, which has 24.0 GB free"),
+        (99, [], "-- --buffer-device cuda", "needs a GPU"),
+        (1, [], "--slurm --gpus 0 --memory-gb 4", r"dqn_atari needs 7\.8 GB.*gives a job 4.3 GB. Ask for --memory-gb 8"),
+        (1, [], "--slurm --memory-gb 4 -- --buffer-device cpu", "Ask for --memory-gb 8"),
+    ],
+)
+def test_runs_that_do_not_fit_are_refused(machine, host_gb, gpu_gb, words, cause):
+    started = machine(host_gb, gpu_gb)
+    with pytest.raises(SystemExit, match=cause):
+        sweep(words)
+    assert not started and not Path("out").exists()
+
+
+@pytest.mark.parametrize(
+    "host_gb, gpu_gb, words, warning",
+    [
+        (20, [], "--parallel 2", ""),
+        (20, [], "--parallel 4 -- --total-timesteps 100000", ""),  # a short run never fills its buffer
+        (8, [24, 24], "--parallel 4", ""),
+        (30, [24], "--parallel 4", "need 34.5 GB of GPU 0, which has 24.0 GB free. Up to 2 buffer(s) will stay in host"),
+        (30, [24, 12], "--parallel 4", "of GPU 1, which has 12.0 GB free. Up to 1 buffer(s)"),
+        (40, [4], "--parallel 4 -- --buffer-device cpu", "may run out"),
+        (1, [], "--slurm", ""),
+        (1, [], "--slurm --memory-gb 4", "if the GPU has no room for its buffer"),
+        (1, [], "--slurm --memory-gb 4 -- --buffer-device cuda", ""),
+    ],
+)
+def test_runs_that_fit_are_started(machine, host_gb, gpu_gb, words, warning, capsys):
+    started = machine(host_gb, gpu_gb)
+    assert sweep(words) == 0 and len(started) == 4
+    errors = capsys.readouterr().err
+    assert warning in errors and errors.count("warning") == bool(warning)
+
+
+def test_a_script_that_does_not_declare_its_memory_is_estimated(machine):
+    machine(host_gb=2)
+    with pytest.raises(SystemExit, match=r"4 run\(s\) at a time need"):
+        command.main(["--out", "out", "--games", "Pong", "--algorithms", str(STAND_IN), "--parallel", "4"])
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine on which CUDA fails")
+def test_a_gpu_that_pytorch_cannot_use_is_refused_once(monkeypatch):
+    monkeypatch.setattr(command, "visible_gpus", lambda: ["3"])
+    monkeypatch.setattr(gpus, "PROBE", f"import torch; torch.cuda.device_count = lambda: 1; {gpus.PROBE}")
+    with pytest.raises(SystemExit, match="(?s)cu126.*GPU 3 cannot be used"):
+        sweep("-- --buffer-size 1000")
+    assert not Path("out").exists()
+
+
+def test_each_gpu_is_asked_on_its_own(monkeypatch):
+    monkeypatch.setattr(gpus, "PROBE", "import os; print(os.environ['CUDA_VISIBLE_DEVICES'] + '000')")
+    assert gpus.free_gpu_bytes(["5", "7"]) == [5000, 7000]
+
+
+def test_envpool_s_ids_are_accepted():
+    assert plan.env_ids(["Breakout-v5"]) == ["Breakout-v5"]
+
+
+@pytest.mark.parametrize(
+    "game, hint",
+    [
+        ("Brekout-v5", r"nearest: BreakoutNoFrameskip-v4\)"),
+        ("Breakout-v4", r"nearest: BreakoutNoFrameskip-v4\)"),
+        ("ALE/Brekout-v5", "nearest: ALE/Breakout-v5, with sticky actions"),
+        ("CartPole-v1", "accepted: only Atari games"),
+        ("CartPole", "Only Atari games"),
+    ],
+)
+def test_no_hint_brings_sticky_actions_unannounced(game, hint):
+    with pytest.raises(SystemExit, match=hint):
+        plan.env_ids([game])

@@ -1,0 +1,150 @@
+"""Topping up and requeueing, against a model of Slurm's queue. test_slurm.py has the real one."""
+
+import itertools
+import json
+import os
+import signal
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from submitit.core.utils import FailedJobError
+from support import ROOT, wait_for
+
+from mmdqn_tools.sweep import backlog, cluster, slurm
+from mmdqn_tools.sweep.__main__ import main
+from mmdqn_tools.sweep.slurm_task import Task
+
+STAND_IN = str(ROOT / "tests" / "test_sweep_stand_in.py")
+FULL = "sbatch: error: QOSMaxSubmitJobPerUserLimit\nsbatch: error: Batch job submission failed"
+
+
+class Site:
+    """Takes arrays up to a limit. Whenever the sweep sleeps through a poll, a third of the running jobs end."""
+
+    def __init__(self, limit):
+        self.limit = limit
+        self.refusal = FULL
+        self.tasks = {}
+        self.throttles = {}
+        self.arrived = Counter()
+        self.running_counts = []
+        self.on_poll = self.end_some
+
+    def submit(self, jobs, _cluster, parallel, _out):
+        if len(self.tasks) + len(jobs) > self.limit:
+            raise FailedJobError(self.refusal)
+        array = str(len(self.throttles))
+        self.throttles[array] = parallel or len(jobs)
+        for index, job in enumerate(jobs):
+            job.folder.mkdir(exist_ok=True)
+            (job.folder / "slurm_job").write_text(f"{array}_{index}")
+            self.tasks[f"{array}_{index}"] = job
+            self.arrived[job.folder] += 1
+
+    def running(self):
+        arrays = itertools.groupby(self.tasks, lambda task: task.partition("_")[0])
+        return [task for array, tasks in arrays for task in itertools.islice(tasks, self.throttles[array])]
+
+    def end_some(self):
+        self.running_counts.append(len(self.running()))
+        for task in self.running()[::3]:
+            job = self.tasks.pop(task)
+            config = {"script": "", "args": job.settings, "global_step": job.goal}
+            (job.folder / "config.json").write_text(json.dumps(config | {"finished": not job.pauses, "paused": job.pauses}))
+            job.checkpoint.touch()
+
+
+@pytest.fixture
+def site(monkeypatch):
+    site = Site(limit=300)
+    monkeypatch.setattr(backlog, "submit", site.submit)
+    monkeypatch.setattr(backlog, "throttle", lambda array, _: site.throttles[array])
+    for module in (backlog, slurm):
+        monkeypatch.setattr(module, "queue", lambda _: dict.fromkeys(site.tasks, "PENDING"))
+    monkeypatch.setattr(slurm.shutil, "which", lambda name: name)
+    monkeypatch.setattr(slurm, "POLL_SECONDS", 1)
+    monkeypatch.setattr(slurm.time, "sleep", lambda _: site.on_poll())
+    return site
+
+
+def sweep(runs, *words):
+    return main(
+        ["--out", "out", "--slurm", "--algorithms", STAND_IN, "--games", "Pong", "--seeds", *map(str, range(runs)), *words]
+    )
+
+
+def test_1080_runs_pass_through_a_queue_of_300_once_each(site, capsys):
+    assert sweep(1080, "--no-wait") == 0
+    printed = capsys.readouterr().out
+    assert "Submitted 300 run(s)" in printed and "780 run(s) are not submitted yet" in printed and "MaxSubmitJob" in printed
+    assert sweep(1080) == 0
+    assert "Submitted 0 run(s)" in capsys.readouterr().out
+    assert list(site.arrived.values()) == [1] * 1080
+    assert site.running_counts[:7] == [300] * 7
+
+
+@pytest.mark.parametrize("limit", [5, 20, 100])
+def test_parallel_is_kept_and_used_across_arrays_and_commands(site, limit):
+    site.limit = limit
+    for _ in range(4):
+        assert sweep(60, "--parallel", "7", "--no-wait") == 0
+        site.end_some()
+    assert sweep(60, "--parallel", "7") == 0
+    assert list(site.arrived.values()) == [1] * 60
+    assert set(site.running_counts[:15]) == {max(site.running_counts)} == {min(7, limit)}
+
+
+def test_a_queue_that_is_full_of_other_jobs_is_waited_for(site):
+    def make_room():
+        site.limit = 2
+        site.end_some()
+
+    site.limit = 0
+    site.on_poll = make_room
+    assert sweep(3) == 0
+    assert list(site.arrived.values()) == [1] * 3
+
+
+def test_any_other_refusal_ends_the_sweep(site):
+    site.limit = 0
+    site.refusal = "sbatch: error: invalid partition"
+    with pytest.raises(SystemExit, match="refused the request for 3 run.*invalid partition"):
+        sweep(3)
+
+
+def test_a_job_queued_with_an_earlier_stop_is_submitted_again(site, capsys):
+    assert sweep(2, "--stop-at", "50", "--no-wait") == 0
+    assert sweep(2) == 0
+    assert list(site.arrived.values()) == [2, 2] and capsys.readouterr().out.count("\nfinished") == 2
+
+
+def test_a_lost_connection_leaves_the_jobs_in_the_queue(site, monkeypatch):
+    monkeypatch.setattr(slurm.subprocess, "run", lambda command, **_: pytest.fail(f"ran {command}"))
+    site.limit = 2
+    site.on_poll = lambda: signal.raise_signal(signal.SIGTERM)
+    assert sweep(3) == 128 + signal.SIGTERM
+    assert len(site.tasks) == len(site.arrived) == 2
+
+
+@pytest.mark.parametrize("name", ["plain, with spaces", "50%train/%j", "back\\slash"])
+def test_slurm_is_given_a_path_without_patterns(name):
+    first, second = (cluster.slurm_folder(Path(name)) for _ in range(2))
+    assert first == second and not set(str(first)) & set("%\\")
+    assert first.resolve() == Path(name, "slurm").resolve() and first.is_dir()
+
+
+def test_a_slow_checkpoint_does_not_hold_up_the_requeue(monkeypatch):
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    command = [sys.executable, STAND_IN, "--run-dir", "run", "--seed", "1", "--saving-seconds", "60"]
+    with subprocess.Popen(command) as script:
+        wait_for(Path("events").exists)
+        task = Task(patience=0.1)
+        task.pid = script.pid
+        again = task.checkpoint(command, "train.log")
+        still_saving = os.waitpid(script.pid, os.WNOHANG) == (0, 0)
+        script.kill()
+    assert still_saving and "raise --warning-seconds" in Path("train.log").read_text()
+    assert again.args == (command, "train.log") and again.function.patience == 0.1

@@ -1,0 +1,59 @@
+"""A script of the shape that a sweep takes, which trains nothing and so costs nothing.
+
+It logs each start and end to out/events, and ends once the file out/release exists.
+"""
+
+import json
+import signal
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+FREE_FLAGS = {"stop_at"}
+
+
+@dataclass
+class Args:
+    exp_name: str = "stand_in"
+    env_id: str = ""
+    seed: int = 1
+    run_dir: str = ""
+    cuda: bool = False
+    total_timesteps: int = 100
+    stop_at: int | None = None
+    saving_seconds: int = 0  # that a checkpoint takes
+
+
+def check_args(args):
+    assert args.total_timesteps > 0
+
+
+def main(flags):
+    folder = Path(flags["--run-dir"])
+
+    def note(event):
+        with open(folder.parent / "events", "a") as file:
+            print(event, flags["--seed"], file=file)
+
+    received = []
+    for number in (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2):
+        signal.signal(number, lambda number, _: received.append(number))
+    note("start")
+    while not received and not (folder.parent / "release").exists():
+        time.sleep(0.05)
+    if received:
+        time.sleep(int(flags.get("--saving-seconds", 0)))
+        note("saved")
+        sys.exit(128 + received[0])
+    paused = "--stop-at" in flags
+    config = {"script": Path(__file__).stem, "args": {}, "finished": not paused, "paused": paused}
+    config["args"] = {"env_id": flags["--env-id"], "seed": int(flags["--seed"]), "run_dir": str(folder)}
+    config["args"]["exp_name"] = flags["--exp-name"]
+    (folder / "checkpoint.pt").touch()
+    (folder / "config.json").write_text(json.dumps(config | {"global_step": int(flags.get("--stop-at", 100))}))
+    note("end")
+
+
+if __name__ == "__main__":
+    main(dict(zip(sys.argv[1::2], sys.argv[2::2], strict=True)))
