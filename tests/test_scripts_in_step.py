@@ -7,7 +7,7 @@ import re
 import pytest
 from support import ROOT
 
-TARGET_UPDATE = r"(?s)if step % args\.target_network_frequency == 0:.*?\n\n"
+UPDATE_TARGET = r"(?s)def update_target.*?\n\n"
 HEADER = r'(?s)\A""".*?"""'
 
 
@@ -31,14 +31,15 @@ VARIANTS = {
         "dqn_atari_layernorm",
         100,
         [
-            TARGET_UPDATE,
+            UPDATE_TARGET,
             *map(definition, ["q_sensitivity", "older_shares", "merge_parameters", "merge_memory"]),
-            lines_with("from typing", "Params", "memory_size", "sensitivity_samples", "recency_prior", "Literal"),
-            lines_with("merge_rng", "if restored"),
+            lines_with("Params", "memory_size", "sensitivity_samples", "recency_prior", "recency_scale", "merge_weighting"),
+            lines_with("merge_rng", "most_copies", "update_target", "older_share"),
         ],
     ),
 }
-PQN_OWNS = {"Args", "check_args", "QNetwork", "q_lambda_returns", "train"}
+PQN_OWNS = {"Args", "check_args", "QNetwork", "q_lambda_returns", "train", "memory_needed"}
+LAST_LINE_OF_TRAIN = {"dqn_atari": 220, "mm_dqn_atari": 310, "pqn_atari": 250}
 
 
 def source(name):
@@ -74,6 +75,14 @@ def test_pqn_shares_the_rest_word_for_word():
     assert pqn["QNetwork"].startswith(base["QNetwork"].split("\n\n")[0])  # the same layers
     assert pqn["check_args"].startswith(base["check_args"].split('    require(args, "batch_size')[0])
     assert pqn["Args"].startswith(base["Args"].split("    learning_rate")[0])
+
+
+def test_the_algorithm_comes_first(script):
+    text = source(script.__name__)
+    above_banner = ast.parse(text.partition("\n# =====")[0]).body
+    names = [node.name for node in above_banner if hasattr(node, "name")]
+    assert names[:3] == ["Args", "QNetwork", "linear_schedule"] and names[-1] == "train"
+    assert above_banner[-1].end_lineno <= LAST_LINE_OF_TRAIN.get(script.__name__, 310)
 
 
 def test_every_script_is_covered():
