@@ -34,7 +34,7 @@ def events():
     return sorted(Path("out/events").read_text().splitlines()) if Path("out/events").exists() else []
 
 
-def test_a_paused_run_is_left_alone_and_then_continued(sweep):
+def test_a_paused_run_is_left_alone(sweep):
     run = '--seeds 1 --variants "Ann\'s 50%, slow: dqn_atari --tau 0.5"'
     folder = Path("out/PongNoFrameskip-v4__Ann's 50%, slow__1")
     printed = sweep(f"{run} --stop-at 70 -- {TINY}")
@@ -42,10 +42,18 @@ def test_a_paused_run_is_left_alone_and_then_continued(sweep):
     for words in (f"--stop-at 70 -- {TINY}", f"-- {TINY} --stop-at=60"):
         assert sweep(f"{run} {words}") == "# 1 run(s): 0 already finished, 1 paused, 0 to do.\n"
     assert "100 steps in total, of which 30 remain" in sweep(f"{run} --stop-at 100 --dry-run -- {TINY}")
-    assert "finished Pong" in sweep(f"{run} -- {TINY}")
-    log = (folder / "train.log").read_text()
-    assert log.count("Training") == 2 and "from step 70" in log
-    assert json.loads((folder / "config.json").read_text())["global_step"] == 120
+    assert "120 steps in total, of which 50 remain" in sweep(f"{run} --dry-run -- {TINY}")
+    assert (folder / "train.log").read_text().count("Training") == 1
+
+
+def test_a_later_stop_or_none_continues_a_paused_run(sweep):
+    Path("out").mkdir()
+    Path("out/release").touch()
+    run = f"--seeds 1 --algorithms {shlex.quote(STAND_IN)}"
+    for stop, outcome in (("--stop-at 50", "paused  "), ("--stop-at 50", "0 to do"), ("--stop-at 60", "paused  ")):
+        assert outcome in sweep(f"{run} {stop}")
+    assert "finished Pong" in sweep(run)
+    assert events() == ["end 1"] * 3 + ["start 1"] * 3
 
 
 def test_only_a_checkpoint_at_or_past_an_early_stop_is_a_pause():
