@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 from pathlib import Path
 
 import ale_py.roms
@@ -31,11 +32,11 @@ _VERSION = re.compile(r"[\W_]*(no_?frameskip|deterministic)?([-_ ]v\d+)?$")
 @functools.cache
 def spelling_key(name: str) -> str:
     """What all spellings of a game share: 'Beam Rider', 'atari_beam_rider' and 'ALE/BeamRider-v5' give 'beamrider'."""
-    bare = _VERSION.sub("", _SUITE.sub("", name.strip().casefold()))
-    key = re.sub(r"[\W_]", "", bare)
+    name = unicodedata.normalize("NFKC", name).strip().casefold()
+    key = re.sub(r"[\W_]", "", _VERSION.sub("", _SUITE.sub("", name)))
     if key in _NAMES:
         return key
-    return re.sub(r"^ale/|(noframeskip|deterministic)?-v\d+$|[\W_]", "", name.strip().casefold())
+    return re.sub(r"^ale/|(noframeskip|deterministic)?-v\d+$|[\W_]", "", name)
 
 
 def game_name(name: str) -> str:

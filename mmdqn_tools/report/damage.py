@@ -23,9 +23,9 @@ def cut_short(evidence: str) -> ValueError:
 def check_last_row(games: pd.DataFrame, line_ended: bool) -> None:
     """A row cut in its return would still read, with digits missing. It lacks the cells that follow."""
     names = [LENGTH] if line_ended else [LENGTH, "q_value"]
-    filled = games.tail(2).reindex(columns=names).notna().to_numpy()
-    if len(filled) == 2 and (filled[0] & ~filled[1]).any():
-        raise cut_short("its last line stops in the middle of a row")
+    for name in names:
+        if name in games and np.isnan(games[name].to_numpy()[-2:]).tolist() == [False, True]:
+            raise cut_short("its last line stops in the middle of a row")
 
 
 def check_count(games: pd.DataFrame, config: dict[str, Any]) -> None:

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 
 from mmdqn_tools.report.printed import Printed
 
-LATEX = {mark: "\\" + mark for mark in "&%$#_{}"} | {mark: "{" + mark + "}" for mark in "[]*"}
-LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\n": " "}
+LATEX = {chr(control): " " for control in range(32)}
+LATEX |= {mark: "\\" + mark for mark in "&%$#_{}"} | {mark: "{" + mark + "}" for mark in "[]*"}
+LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "`": r"\textasciigrave{}"}
 # pdfLaTeX knows these only as mathematics. Omicron and the other capitals look like Latin letters, and have no command.
 GREEK = {
@@ -19,6 +20,7 @@ GREEK = {
 SYMBOLS = {letter: "\\" + (name.capitalize() if letter.isupper() else name) for letter, name in GREEK.items()}
 SYMBOLS |= {"−": "-", "±": r"\pm", "≥": r"\geq", "≤": r"\leq", "≈": r"\approx", "≠": r"\neq", "∞": r"\infty"}
 LATEX |= {symbol: rf"\ensuremath{{{command}}}" for symbol, command in SYMBOLS.items()}
+IN_TEXT = str.maketrans(LATEX)
 IN_NUMBERS = str.maketrans({"-": "$-$", "±": r"$\pm$", "<": "$<$"})
 
 SETUP = r"\footnotesize\setlength{\tabcolsep}{4pt}"
@@ -26,14 +28,14 @@ TIGHTER = r"\renewcommand{\arraystretch}{0.88}"
 TIGHT_FROM = 45  # rows
 PAGE_LINES = 64
 PAGE_CHARACTERS = 112  # across 6.5 inches in this type, where a digit is 4.25 points wide
-COLUMN_CHARACTERS = 53
+COLUMN_CHARACTERS = 58
 LONGEST_CELL = 30  # characters in a line of text
 LONGEST_HEADING = 13  # above numbers
 
 
 def escaped(text: str) -> str:
     """Empty braces keep TeX from joining two hyphens or apostrophes into one sign."""
-    return re.sub(r"([-',])(?=\1)", r"\1{}", text.translate(str.maketrans(LATEX)))
+    return re.sub(r"([-',])(?=\1)", r"\1{}", text.translate(IN_TEXT))
 
 
 def stacked(text: str, width: int, side: str, anchor: str) -> str:

@@ -42,14 +42,15 @@ STYLE: dict = {
     "lines.markersize": 3,
     "lines.markeredgewidth": 0,
     "pdf.fonttype": 42,  # TrueType, as publishers refuse Type 3
-    "savefig.dpi": 200,
+    "figure.dpi": 200,
+    "text.hinting": "none",  # so that text is as wide in the PDF as when the figure was laid out
 }
 
 Styles = dict[str, dict]  # for each algorithm, the properties of its lines
 
 
 def styles(algorithms: Sequence[str], labels: Mapping[str, str] | None = None) -> Styles:
-    """The five keep their colours in every report, by name or label. Markers differ too, and dashes once colours run out."""
+    """The five keep their colours in every report, also under the paper's names. Dashes differ once colours run out."""
     labels = labels or default_labels(algorithms)
     taken = {name: slot for slot, script in enumerate(ALGORITHMS) if (name := find_name(script, algorithms))}
     free = (slot for slot in itertools.count() if slot not in taken.values())
@@ -94,8 +95,8 @@ def new_figure(width: float, height: float, legend: Styles) -> Figure:
     figure.set_layout_engine("constrained", w_pad=0.025, h_pad=0.025, wspace=0, hspace=0)
     if labels:
         handles = [Line2D([], [], **line, markersize=4) for line in legend.values()]
-        spacing = {"handlelength": 1.6, "handletextpad": 0.4, "columnspacing": 1, "labelspacing": 0.3, "borderpad": 0}
-        figure.legend(handles, labels, loc="outside upper center", ncols=columns, frameon=False, **spacing)
+        spacing = {"handlelength": 1.6, "handletextpad": 0.4, "columnspacing": 1, "labelspacing": 0.3, "borderpad": 0.2}
+        figure.legend(handles, labels, loc="outside upper center", ncols=columns, frameon=False, borderaxespad=0, **spacing)
     return figure
 
 

@@ -22,7 +22,7 @@ PREAMBLE = r"""% Run pdflatex preview.tex in this folder.
 
 def inches_wide(png: Path) -> float:
     (pixels,) = struct.unpack_from(">I", png.read_bytes(), 16)  # the first field of a PNG's header
-    return pixels / STYLE["savefig.dpi"]
+    return pixels / STYLE["figure.dpi"]
 
 
 def environment(study: Study, section: Section, file: str, folder: Path) -> str:

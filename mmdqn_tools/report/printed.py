@@ -109,6 +109,9 @@ def printed_table(study: Study, name: str) -> Printed:
         ends = {column: (f"{column}_low", f"{column}_high") for column in ("iqm", "median", "mean")}
         return with_intervals(table[[*table.columns.drop("games"), "games"]], study.labels, ends)
     if name == "pairs":
+        table = table[
+            table["algorithm"].map(study.algorithms.index) > table["opponent"].map(study.algorithms.index)
+        ]  # once each
         first = ["algorithm", "opponent", "wins", "losses", "ties", "p_value"]
         return with_intervals(table[[*first, *table.columns.drop(first)]], study.labels, {"probability": ("low", "high")})
     if name == "table2":

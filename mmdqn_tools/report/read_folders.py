@@ -42,9 +42,7 @@ def read_ours(folder: Path, notes: list[str] | None = None, keep_unfinished: boo
     else:  # its log may have gone on since the last checkpoint
         steps = int(games["global_step"].to_numpy().max(initial=config.get("global_step", 0)))
     settings = args | {"script": config["script"]}
-    run = Result(
-        args["env_id"], args["exp_name"], str(args["seed"]), str(folder), np.nan, steps, games[COLUMNS].copy(), settings
-    )
+    run = Result(args["env_id"], args["exp_name"], str(args["seed"]), str(folder), np.nan, steps, games[COLUMNS], settings)
     run.finished, run.script_hash = finished, config.get("script_hash")
     if (folder / "diagnostics.csv").exists():
         add_diagnostics(run, folder / "diagnostics.csv", notes)

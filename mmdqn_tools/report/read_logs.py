@@ -36,20 +36,29 @@ def numbers_of(text: str, required: Sequence[str], optional: tuple[str, ...]) ->
     return pd.DataFrame(values, columns=list(wanted.values())).dropna(how="all", ignore_index=True)
 
 
+def plain_games(text: str) -> pd.DataFrame | None:
+    """pandas is 50 times as fast as `numbers_of`. None for a file that it cannot vouch for."""
+    separator, header, header_line = find_header(text, COLUMNS)
+    rows = "".join(text.split("\n", header_line)[header_line:])
+    decimal = "," if separator != "," and "," in rows else "."
+    if '"' in rows or "\0" in rows or (decimal == "," and "." in rows):
+        return None
+    try:
+        table = pd.read_csv(io.StringIO(rows), sep=separator, decimal=decimal, names=header, dtype=float)
+    except ValueError:
+        return None
+    if not isinstance(table.index, pd.RangeIndex):  # it has made an index of surplus cells
+        return None
+    return table.dropna(how="all", ignore_index=True)
+
+
 def games_of(text: str) -> pd.DataFrame:
-    """pandas reads a script's own file 50 times as fast. Whatever it cannot vouch for is read cell by cell."""
-    if text.startswith(AS_WRITTEN) and '"' not in text and "\0" not in text:
-        try:
-            table = pd.read_csv(io.StringIO(text), dtype=float)
-            if isinstance(table.index, pd.RangeIndex):  # otherwise it has made an index of surplus cells
-                return table.dropna(how="all", ignore_index=True)
-        except ValueError:
-            pass
-    return numbers_of(text, COLUMNS, (LENGTH,))
+    games = plain_games(text)
+    return numbers_of(text, COLUMNS, (LENGTH,)) if games is None else games
 
 
 def check_steps(name: str, steps: pd.Series) -> None:
-    if (steps % 1).any():
+    if (steps.to_numpy() % 1).any():
         raise ValueError(f"{name} has a step that is no whole number; save it without thousands separators")
 
 
@@ -63,7 +72,7 @@ def read_games(path: Path, growing: bool = False) -> tuple[pd.DataFrame, bool]:
         games = games_of(text)
     except (ValueError, csv.Error) as error:
         raise ValueError(f"episodes.csv is damaged or cannot be read: {str(error).strip():.200}") from error
-    if not np.isfinite(games[["global_step", "episodic_return"]].to_numpy()).all():
+    if not np.isfinite([games["global_step"].to_numpy(), games["episodic_return"].to_numpy()]).all():
         raise ValueError("episodes.csv is damaged: it has a row without a step or a return")
     check_steps("episodes.csv", games["global_step"])
     return games, ended

@@ -14,7 +14,7 @@ from mmdqn_tools.games import spelling_key, sticky_actions
 from mmdqn_tools.report.notes import Note
 from mmdqn_tools.report.result import Result
 from mmdqn_tools.report.spreadsheet import NO_SCORE, Rows, mark_or_exit, number
-from mmdqn_tools.report.summary_rows import is_mean, is_summary, words
+from mmdqn_tools.report.summary_rows import MEANS, WHOLE_LABELS, is_mean, is_summary, words
 
 COLUMNS = ("game", "algorithm", "seed", "score")
 STEP_COLUMN = re.compile(r"_?((global|env|agent|training|total|time)_?)?(time)?steps?")
@@ -42,6 +42,15 @@ def summary_note(path: Path, record: Record) -> Note:
     return Note(f"{path}, line {record.line}, is left out: it sums up other rows and is no run ({labels}).", "summary rows")
 
 
+def sums_up_cells(record: Record) -> bool:
+    """Over games, steps or algorithms. An algorithm may be called Mean or Max, but then its rows have real seeds."""
+    if is_summary(record.game) or is_summary(record.step):
+        return True
+    if not (record.game and record.algorithm and record.seed):
+        return is_summary(record.algorithm) or is_summary(record.seed)
+    return record.algorithm.casefold() in MEANS | WHOLE_LABELS and is_summary(record.seed)
+
+
 def records_of(path: Path, separator: str, header: list[str], rows: Rows, notes: list[str]) -> Iterator[Record]:
     """The rows that name a game, an algorithm and a seed."""
     steps = [name for name in header if STEP_COLUMN.fullmatch(name)]
@@ -61,7 +70,7 @@ def records_of(path: Path, separator: str, header: list[str], rows: Rows, notes:
         if sum(map(bool, cells)) == 1:
             text = f"{path}, line {line}, is no row of the table and is left out: {''.join(cells)}"
             notes.append(Note(text, "lines outside a table"))
-        elif is_summary(game) or is_summary(step) or (empty and any(map(is_summary, cells))):
+        elif sums_up_cells(record):
             notes.append(summary_note(path, record))
         elif empty:
             sys.exit(f"error: {path}, line {line}: no {' and no '.join(empty)}")

@@ -14,6 +14,7 @@ from mmdqn_tools.report.summary_rows import is_spread, is_summary
 
 GAME_HEADINGS = {"game", "games", "env", "env_id", "environment", "task"}
 RUN_HEADINGS = {"algorithm", "seed", "score", "step", "global_step"}  # their tables have a row for each run
+INDEX_HEADINGS = {"", "#", "No.", "index", "Unnamed: 0"}
 REMARK_HEADINGS = {"note", "notes", "comment", "comments", "remark", "remarks", "source"}
 NOT_ALGORITHMS = {"human", "random", "mean", "average", "median", "best", "max", "rank", "total"}
 EMPHASIS = re.compile(r"\\(textbf|mathbf|underline)|[${}*†‡]")
@@ -33,6 +34,18 @@ def score_and_spread(cell: str) -> list[str]:
 
 def is_score(cell: str) -> bool:
     return any(number(score_and_spread(cell)[0], mark) is not None for mark in ".,")
+
+
+def beside(cells: list[str], column: int) -> list[str]:
+    return cells[:column] + cells[column + 1 :]
+
+
+def is_numbering(name: str, cells: list[str]) -> bool:
+    """As a paper numbers its rows, or pandas its index."""
+    if not all(cell.isdecimal() for cell in cells):
+        return False
+    numbers = [int(cell) for cell in cells]
+    return name in INDEX_HEADINGS or numbers in (list(range(len(cells))), list(range(1, len(cells) + 1)))
 
 
 def find_games(text: str) -> tuple[str, Rows, int]:
@@ -59,11 +72,11 @@ def find_games(text: str) -> tuple[str, Rows, int]:
 def header_index(rows: Rows, column: int) -> int:
     """The last row of words above the first known game. Where algorithms are named by numbers, the first row."""
     first_game = next((index for index, (_, cells) in enumerate(rows) if is_game(cells[column])), len(rows))
-    above = [index for index in range(first_game) if any(rows[index][1][column + 1 :])]
+    above = [index for index in range(first_game) if any(beside(rows[index][1], column))]
     if not above:
         raise NotWide("no row above the games names the algorithms")
     headed = [index for index in above if column_name(rows[index][1][column]) in GAME_HEADINGS]
-    worded = [index for index in above if not any(map(is_score, rows[index][1][column + 1 :]))]
+    worded = [index for index in above if not any(map(is_score, beside(rows[index][1], column)))]
     return (headed or worded or above[:1])[-1]
 
 
@@ -79,7 +92,7 @@ def game_rows(path: Path, rows: Rows, header: list[str], column: int, notes: lis
             notes.append(
                 Note(f"{path}, line {line}, is left out: it sums up other rows and is no game ({game}).", "summary rows")
             )
-        elif not is_game(game) and not any(map(is_score, cells[column + 1 :])):
+        elif not is_game(game) and not any(map(is_score, beside(cells, column))):
             text = f"{path}, line {line}, is no row of the table and is left out: {' '.join(filter(None, cells))}"
             notes.append(Note(text, "lines outside a table"))
         elif not game:
@@ -96,7 +109,7 @@ def score_columns(path: Path, rows: Rows, header: list[str], game_column: int, n
     columns: list[int] = []
     for column, name in enumerate(header):
         cells = [(line, row[column]) for line, row in rows if row[column].casefold() not in NO_SCORE]
-        numbering = column < game_column and all(cell.isdigit() for _, cell in cells)
+        numbering = column < game_column and is_numbering(name, [row[column] for _, row in rows])
         if column == game_column or column_name(name) in REMARK_HEADINGS or not (name or cells):
             continue
         if numbering or is_spread(name):
@@ -129,7 +142,7 @@ def read_wide(path: Path, text: str, decimal: str | None, notes: list[str]) -> l
     separator, rows, game_column = find_games(text)
     top = header_index(rows, game_column)
     header = rows[top][1]
-    if named := [name for name in header[:game_column] + header[game_column + 1 :] if column_name(name) in RUN_HEADINGS]:
+    if named := [name for name in beside(header, game_column) if column_name(name) in RUN_HEADINGS]:
         raise NotWide(f"it has a column named {named[0]}")
     rows = game_rows(path, rows[top + 1 :], header, game_column, notes)
     columns = score_columns(path, rows, header, game_column, notes)

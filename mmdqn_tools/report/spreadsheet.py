@@ -6,6 +6,7 @@ import io
 import math
 import re
 import sys
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -16,9 +17,9 @@ Rows = list[tuple[int, list[str]]]  # line number and cells
 
 
 def split(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(io.StringIO(unicodedata.normalize("NFC", text)), delimiter=separator, skipinitialspace=True)
     for cells in reader:
-        yield reader.line_num, [" ".join(cell.split()) for cell in cells]
+        yield reader.line_num, [" ".join(cell.rstrip("\0").split()) for cell in cells]
 
 
 def column_name(cell: str) -> str:
@@ -56,7 +57,7 @@ def number_patterns(decimal: str) -> tuple[re.Pattern, re.Pattern]:
 def number(text: str, decimal: str) -> float | None:
     """The value of `text` with this decimal mark. The other mark, a space or an apostrophe may group thousands."""
     pattern, group = number_patterns(decimal)
-    text = text.replace("−", "-").replace("–", "-")
+    text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-")
     if not pattern.fullmatch(text):
         return None
     value = float(group.sub("", text).replace(",", "."))

@@ -96,6 +96,11 @@ def stratified_bootstrap(samples: Samples, statistic: Callable[..., np.ndarray])
     return value, low, high
 
 
+def run_weights(seeds: Sequence[int]) -> np.ndarray:
+    """From the number of seeds in each game. They sum to 1, and to the same in every game."""
+    return np.repeat(1 / np.array(seeds) / len(seeds), seeds)
+
+
 def middle_half_mean(*games: np.ndarray, axis: int) -> np.ndarray:
     """With equal seeds this is rliable's IQM, which drops whole runs. Otherwise a quarter of the weight goes at each end."""
     runs, seeds = np.concatenate(games, axis), [game.shape[axis] for game in games]
@@ -103,7 +108,7 @@ def middle_half_mean(*games: np.ndarray, axis: int) -> np.ndarray:
         dropped = runs.shape[axis] // 4
         return np.sort(runs)[..., dropped : runs.shape[axis] - dropped].mean(axis)
     order = np.argsort(runs)
-    weights = np.repeat(1 / np.array(seeds) / len(games), seeds)[order]
+    weights = run_weights(seeds)[order]
     weight_up_to = np.clip(np.cumsum(weights, axis), 0.25, 0.75)
     return 2 * np.sum(np.diff(weight_up_to, prepend=0.25) * np.take_along_axis(runs, order, axis), axis)
 
@@ -129,10 +134,11 @@ def interquartile_mean_curve(curves: Samples) -> np.ndarray:
 
 def performance_profile(samples: Samples, thresholds: np.ndarray) -> np.ndarray:
     """Values, low ends and high ends of the share of runs that score above each threshold."""
+    weights = run_weights([len(game) for game in samples])
 
     def statistic(*games: np.ndarray, axis: int) -> np.ndarray:
-        shares = sum(np.less.outer(thresholds, game).mean(axis) for game in games)
-        return np.asarray(shares) / len(games)
+        runs = np.concatenate(games, axis)
+        return np.round([(runs > threshold) @ weights for threshold in thresholds], 12)
 
     return bootstrap_bands(samples, statistic, BATCH)
 

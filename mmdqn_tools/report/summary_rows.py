@@ -6,7 +6,7 @@ import re
 from mmdqn_tools.games import is_game
 
 MEANS = set("mean means average averages avg".split())
-SPREADS = set("std stds stdev stddev sd sem se stderr deviation variance var ci iqr ± σ".split())
+SPREADS = set("std stds stdev stddev sd sem se stderr deviation variance var ci ci95 iqr ± σ".split())
 OTHERS = set("median medians iqm total totals subtotal sum overall summary aggregate count rank wins superhuman hns".split())
 # These also occur inside real names, so they count only as the whole label.
 WHOLE_LABELS = {*"all best worst min max minimum maximum range n μ".split(), "all seeds", "all runs", "all games"}
@@ -14,7 +14,7 @@ WHOLE_LABELS |= {"standard error", "optimality gap", "first places"}
 
 
 def words(label: str) -> list[str]:
-    return re.findall(r"[^\W\d_]+|±", label.casefold())
+    return re.findall(r"[^\W_]+|±", label.casefold())
 
 
 @functools.cache

@@ -1,0 +1,103 @@
+"""The sign test, and human-normalised results against plain loops and exact enumeration."""
+
+import itertools
+import math
+from statistics import fmean, median
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from report_support import HEADER, study_of, summary, write_run, write_table
+from scipy import stats
+
+from mmdqn_tools.report import statistics
+
+SCORES = st.integers(-20, 20)
+FEW = settings(max_examples=40, derandomize=True, deadline=None)
+
+
+@pytest.mark.parametrize("wins, losses", [(29, 25), (41, 13), (0, 5), (3, 3), (0, 0)])
+def test_the_sign_test_counts_coin_tosses(wins, losses):
+    games = wins + losses
+    as_uneven = sum(math.comb(games, k) for k in range(games + 1) if abs(2 * k - games) >= abs(wins - losses))
+    assert statistics.sign_test(wins, losses) == pytest.approx(as_uneven / 2**games)
+
+
+def test_the_papers_29_to_25_is_printed_with_its_p():
+    leads = [1] * 29 + [-1] * 25 + [0] * 3
+    study_of(
+        write_table(HEADER + "".join(f"g{i},dqn_atari,1,5\ng{i},mm_dqn_atari,1,{5 + lead}\n" for i, lead in enumerate(leads)))
+    )
+    assert summary()["algorithms"]["mm_dqn_atari"]["against"]["dqn_atari"]["p_value"] == pytest.approx(0.6835, abs=1e-4)
+    with open("out/tables/table2.tex") as file:
+        assert r"DQN & 29 & 25 & 3 & 0.68 \\" in file.read()
+
+
+@FEW
+@given(
+    st.integers(1, 4).flatmap(lambda seeds: st.lists(st.lists(SCORES, min_size=seeds, max_size=seeds), min_size=1, max_size=5))
+)
+def test_with_equal_seeds_the_iqm_is_rliables(games):
+    value = statistics.middle_half_mean(*np.array(games, float), axis=-1)
+    assert value == pytest.approx(stats.trim_mean(games, 0.25, axis=None))
+
+
+@FEW
+@given(st.lists(st.lists(SCORES, min_size=1, max_size=4), min_size=2, max_size=4).filter(lambda x: len(set(map(len, x))) > 1))
+def test_with_unequal_seeds_the_iqm_is_that_of_runs_repeated_to_equal_numbers(games):
+    repeated = [score for game in games for score in game * (12 // len(game))]
+    value = statistics.middle_half_mean(*(np.array(game, float) for game in games), axis=-1)
+    assert value == pytest.approx(stats.trim_mean(repeated, 0.25), abs=1e-9)
+
+
+def profile_at_2(samples):
+    return statistics.performance_profile(samples, np.array([-5, 2.0]))[:, 1]
+
+
+def curve_at_second_step(samples):
+    return statistics.interquartile_mean_curve([np.stack([0 * game, game]) for game in samples])[:, 1]
+
+
+@pytest.mark.parametrize(
+    "estimate, oracle",
+    [
+        (statistics.median_of_games, lambda games: median(map(fmean, games))),
+        (statistics.mean_of_games, lambda games: fmean(map(fmean, games))),
+        (profile_at_2, lambda games: fmean(fmean(score > 2 for score in game) for game in games)),
+        (curve_at_second_step, lambda games: fmean(sorted(x for game in games for x in game * (12 // len(game)))[9:27])),
+    ],
+    ids=["median", "mean", "profile", "curve"],
+)
+def test_a_value_and_its_interval_match_every_possible_resample(estimate, oracle):
+    games = [(0, 1, 5), (2, 3, 19), (-1, 40)]
+    exact = [oracle(draw) for draw in itertools.product(*(itertools.product(game, repeat=len(game)) for game in games))]
+    value, low, high = estimate([np.array(game, float) for game in games])
+    assert value == pytest.approx(oracle(games)) and low < value < high
+    assert np.quantile(exact, 0.015) - 1e-9 <= low <= np.quantile(exact, 0.035) + 1e-9
+    assert np.quantile(exact, 0.965) - 1e-9 <= high <= np.quantile(exact, 0.985) + 1e-9
+
+
+def test_the_summary_has_the_median_the_iqm_and_the_mean():
+    normalised = {("Boxing", 0.1, 12.1): [0, 2], ("Freeway", 0, 29.6): [3, 5], ("Enduro", 0, 860.5): [9, 41]}
+    lines = [
+        f"{game},a,{seed},{random + share * (human - random)}\n"
+        for (game, random, human), shares in normalised.items()
+        for seed, share in enumerate(shares)
+    ]
+    study_of(write_table(HEADER + "".join(lines)))
+    entry = summary()["algorithms"]["a"]
+    assert [entry[name] for name in ("median", "iqm", "mean")] == pytest.approx([4, 4.75, 10])
+    assert (entry["median_low"], entry["median_high"]) == pytest.approx((3, 5))
+
+
+def test_the_iqm_at_a_step_is_that_of_a_report_until_that_step():
+    rng = np.random.default_rng(0)
+    for game, seed in itertools.product(["Pong", "Boxing"], [1, 2]):
+        games = [(step, rng.integers(step)) for step in range(90 + seed, 1000, 30)]
+        write_run(f"{game}{seed}", games, game=game, seed=seed, count=len(games))
+    curve = study_of().plotted["iqm_curve"].set_index("step")
+    assert curve.index[0] == 120  # the first step at which every run has a game
+    for step in (120, 520, 1000):
+        study_of(until=step)
+        assert curve.at[step, "iqm"] == pytest.approx(summary()["algorithms"]["dqn_atari"]["iqm"])
