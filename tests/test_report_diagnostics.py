@@ -36,7 +36,7 @@ def drawn(study):
 
 
 def test_each_measure_is_the_mean_over_seeds():
-    write_diagnosed("a", ["500,0,1,2,-1,0.25,-1,0.5,1,0,0", "1000,0,3,1,2,0.5,-2,0.5,2,0.001,0.25"], layers=LAYERS, seed=1)
+    write_diagnosed("a", ["500,0,1,2,-1,0.25,-1,0.5,1,0,0.5", "1000,0,3,1,2,0.5,-2,0.5,2,0.001,0.25"], layers=LAYERS, seed=1)
     write_diagnosed("b", ["500,0,3,4,-1,0.75,-3,0,2,0,0", "1000,0,5,3,2,1.5,-4,1,3,0.003,0.75"], layers=LAYERS, seed=2)
     write_diagnosed("other settings", ["500,0,99,,,,,,"], seed=3, args={"gamma": 0.5})
     write_diagnosed("pqn", ["480,0,7,6,1,2,,,", "960,0,8,7,1,3,,,"], "pqn_atari", period=None)
@@ -52,7 +52,10 @@ def test_each_measure_is_the_mean_over_seeds():
         ("Target disagreement", "MM-DQN"): [[500, 0.25], [1000, 0.75]],
         ("Mean target age over a period, in steps", "MM-DQN"): [[500, 200], [1000, 300]],
     }
-    assert lines["diagnostics_merge"] == {("stem", "MM-DQN"): [[1000, 0.002]], ("output", "MM-DQN"): [[1000, 0.5]]}
+    assert lines["diagnostics_merge"] == {
+        ("stem", "MM-DQN"): [[1000, 0.002]],
+        ("output", "MM-DQN"): [[500, 0.25], [1000, 0.5]],
+    }
 
 
 def test_a_hard_copy_is_half_a_period_old_wherever_the_snapshot_falls():
@@ -69,6 +72,12 @@ def test_seeds_with_other_snapshots_are_interpolated_and_named():
     rows = study.plotted["diagnostics"][["step", "mean", "lowest", "highest", "seeds"]].to_numpy().tolist()
     assert rows == [[200, 2, 2, 2, 1], [300, 8, 3, 13, 2], [600, 11, 6, 16, 2]]
     assert noted(study, "fewer than its 2 seeds")
+
+
+def test_diagnostics_measured_with_different_settings_are_named():
+    for seed, epsilon in enumerate([0.01, 0.01, 0.5]):
+        (write_diagnosed(str(seed), ["500,,1,,,,,,"], seed=seed) / "diagnostics.json").write_text(f'{{"epsilon": {epsilon}}}')
+    assert noted(study_of(), "2 run(s) with epsilon 0.01", "epsilon 0.5, such as runs/2")
 
 
 def test_final_models_without_a_game_are_drawn_side_by_side():

@@ -47,11 +47,23 @@ def test_sticky_and_plain_seeds_are_never_averaged(as_folders):
         assert noted(study, source, "has sticky actions")
 
 
+def test_the_usual_protocol_is_the_studys():
+    plain = [("PongNoFrameskip-v4", name, seed, 5) for name, seed in [("a", 1), ("b", 1), ("b", 2)]]
+    study = study_of(write_table(rows(*plain, ("Pong-v0", "a", 2, 99), ("Pong-v0", "a", 3, 99))))
+    assert scores(study, "a") == {"Pong": 5}
+
+
 def test_a_sticky_study_stays_whole_and_other_mixtures_are_named():
-    sticky = [("ALE/Pong-v5", "a", 1, 2), ("Pong-v0", "a", 2, 4), ("Pong", "a", 3, 9), ("PongNoFrameskip-v4", "a", 4, 99)]
+    sticky = [
+        ("ALE/Pong-v5", "a", 1, 2),
+        ("Pong-v0", "a", 2, 4),
+        ("Pong-v0", "a", 5, 5),
+        ("Pong", "a", 3, 9),
+        ("PongNoFrameskip-v4", "a", 4, 99),
+    ]
     study = study_of(write_table(rows(*sticky, ("QbertNoFrameskip-v4", "a", 1, 5))))
     assert scores(study, "a") == {"Pong": 5, "Qbert": 5}
-    assert noted(study, "line 5", "no sticky") and noted(study, "does not say") and noted(study, "pooled", "Pong")
+    assert noted(study, "line 6", "no sticky") and noted(study, "does not say") and noted(study, "pooled", "Pong")
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,19 @@ def over_seeds(seeds: Sequence[pd.DataFrame]) -> pd.DataFrame:
     )
 
 
+def note_mixed_settings(runs: Sequence[Result], notes: list[str]) -> None:
+    """An agent that plays with more random actions realises a lower return."""
+    recorded = (run for run in runs if run.diagnosed_with)
+    groups = grouped(recorded, lambda run: ", ".join(f"{name} {value}" for name, value in sorted(run.diagnosed_with.items())))
+    if len(groups) > 1:
+        kinds = "; ".join(
+            f"{len(alike)} run(s) with {settings}, such as {alike[0].source}" for settings, alike in groups.items()
+        )
+        notes.append(f"Diagnostics that were measured with different settings are drawn together: {kinds}.")
+
+
 def diagnostics_table(runs: Sequence[Result], notes: list[str]) -> pd.DataFrame:
+    note_mixed_settings(runs, notes)
     tables = []
     for (game, algorithm), cell in grouped(runs, lambda run: (run.game, run.algorithm)).items():
         table = over_seeds([measures_of(run, notes) for run in cell])

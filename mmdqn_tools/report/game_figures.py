@@ -15,6 +15,7 @@ from mmdqn_tools.report.study import Study
 BINS = 30
 GAMES_PER_PAGE = 60
 CROWDED = 9  # with more panels than this, marks are finer
+RUN_MARK: dict = {"linestyle": "", "markeredgecolor": "white", "markeredgewidth": 0.4, "zorder": 3}
 ZOO_LINE: dict = {"label": zoo.LABEL, "color": "#BBBBBB", "linewidth": 2.5, "zorder": 0}
 
 
@@ -70,13 +71,7 @@ def value_against_return(study: Study, games: Sequence[str], style: Styles) -> F
             if points := [games.to_numpy() for games in late if len(games)]:
                 ax.plot(*np.vstack(points).T, ".", color=line["color"], alpha=0.2, rasterized=crowded)
                 x, y = np.transpose([seed.mean(axis=0) for seed in points])
-                marks = {
-                    "linestyle": "",
-                    "markersize": 3 if crowded else 5,
-                    "markeredgecolor": "white",
-                    "markeredgewidth": 0.4,
-                }
-                ax.plot(x, y, **line | marks, zorder=3)
+                ax.plot(x, y, **{**line, **RUN_MARK}, markersize=3 if crowded else 5)
     return figure
 
 

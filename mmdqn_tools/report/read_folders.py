@@ -21,7 +21,11 @@ FORMAT_VERSION = 1  # the newest run folder that this reader knows
 def add_diagnostics(run: Result, path: Path, notes: list[str]) -> None:
     """A bad file costs the run its diagnostics, and not its score."""
     try:
+        if path.with_suffix(".json").exists():
+            run.diagnosed_with = dict(json.loads(path.with_suffix(".json").read_text("utf-8")))
         run.diagnostics = read_diagnostics(path)
+    except (json.JSONDecodeError, TypeError) as error:
+        notes.append(Note(f"{path} is left out: diagnostics.json is damaged ({error}).", "unreadable diagnostics"))
     except (OSError, ValueError) as error:
         notes.append(Note(f"{path} is left out: {error}.", "unreadable diagnostics"))
 

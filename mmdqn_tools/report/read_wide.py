@@ -36,6 +36,11 @@ def is_score(cell: str) -> bool:
     return any(number(score_and_spread(cell)[0], mark) is not None for mark in ".,")
 
 
+def is_mostly_words(cells: list[str]) -> bool:
+    filled = [cell for cell in cells if cell.casefold() not in NO_SCORE]
+    return bool(filled) and sum(map(is_score, filled)) <= len(filled) / 2
+
+
 def beside(cells: list[str], column: int) -> list[str]:
     return cells[:column] + cells[column + 1 :]
 
@@ -76,7 +81,7 @@ def header_index(rows: Rows, column: int) -> int:
     if not above:
         raise NotWide("no row above the games names the algorithms")
     headed = [index for index in above if column_name(rows[index][1][column]) in GAME_HEADINGS]
-    worded = [index for index in above if not any(map(is_score, beside(rows[index][1], column)))]
+    worded = [index for index in above if is_mostly_words(beside(rows[index][1], column))]
     return (headed or worded or above[:1])[-1]
 
 

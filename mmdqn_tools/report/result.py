@@ -22,6 +22,7 @@ class Result:
     settings: dict[str, Any] = field(default_factory=dict)
     finished: bool = True  # if not, `steps` is how far its log is known to be whole
     diagnostics: pd.DataFrame | None = None  # the measures of diagnostics.csv, by step
+    diagnosed_with: dict[str, Any] = field(default_factory=dict)  # the settings of those measures, if recorded
     spread: float = float("nan")  # what a table of games by algorithms gives after its ±
     script_hash: str | None = None
     sticky: bool | None = field(init=False)  # None if the game's name does not say

@@ -46,11 +46,11 @@ def unify_names(results: Sequence[Result], notes: list[str]) -> None:
 
 
 def one_protocol_per_name(results: Sequence[Result], notes: list[str]) -> list[Result]:
-    """Seeds with and without sticky actions are never averaged. The more common count; in a tie, those without."""
-    left_out = set()
+    """Seeds with and without sticky actions are never averaged. The study's usual kind counts; in a tie, those without."""
+    left_out, in_study = set(), Counter(run.sticky for run in results)
     for (algorithm, game), runs in grouped(results, lambda run: (run.algorithm, run.game)).items():
         counts = Counter(run.sticky for run in runs)
-        sticky = counts[True] > counts[False]
+        sticky = in_study[True] > in_study[False] if counts[True] and counts[False] else bool(counts[True])
         for run in runs:
             if run.sticky is not None and run.sticky != sticky:
                 left_out.add(run)
