@@ -246,3 +246,16 @@ def test_a_checkpoint_that_outlasts_the_warning_is_requeued(cluster):
     Path("out/release").touch()
     wait_for(lambda: {"end 1", "end 2"} <= set(events("out")))
     assert [log.read_text().count("raise --warning-seconds") for log in Path("out").glob("*/train.log")] == [1, 1]
+
+
+def test_ctrl_c_waits_for_a_slow_checkpoint_and_the_run_can_then_pause(cluster):
+    words = ["--algorithms", STAND_IN, "--games", "Pong", "--seeds", "1"]
+    process = start_stand_ins("out", *words, "--", "--saving-seconds", "10")
+    try:
+        wait_for(lambda: events("out"))
+    finally:
+        process.send_signal(signal.SIGINT)
+    assert process.wait(timeout=120) == 130 and events("out") == ["start 1", "saved 1"]
+    Path("out/release").touch()
+    process = start_stand_ins("out", *words, "--stop-at", "50")
+    assert "1 run(s) paused" in process.communicate(timeout=120)[0] and process.returncode == 0
