@@ -23,7 +23,7 @@ def write_diagnosed(name, lines, algorithm="mm_dqn_atari", layers="", period=100
 def drawn(study):
     """Each figure's lines, by the title of their panel and their label."""
     with matplotlib.style.context(layout.STYLE):
-        figures = dict(diagnostic_figures.draw(study.plotted["diagnostics"], layout.styles(list(study.labels))))
+        figures = dict(diagnostic_figures.draw(study.plotted["diagnostics"], layout.styles(list(study.labels), study.labels)))
     return {
         name: {
             (" ".join(ax.get_title().split()), line.get_label()): line.get_xydata().tolist()
@@ -59,7 +59,8 @@ def test_each_measure_is_the_mean_over_seeds():
 
 
 def test_a_hard_copy_is_half_a_period_old_wherever_the_snapshot_falls():
-    write_diagnosed("a", ["400,,,,,,,,0", "500,,,,,,,,0.25", "1000,,,,,,,,0.5"], "Hard copy every 400", period=400)
+    lines = ["300,,,,,,,,0", "400,,,,,,,,0", "500,,,,,,,,0.25", "1000,,,,,,,,0.5"]  # the first is before any update
+    write_diagnosed("a", lines, "Hard copy every 400", period=400, args={"learning_starts": 250})
     table = study_of().plotted["diagnostics"]
     assert table[["measure", "mean"]].to_numpy().tolist() == [["mean_target_age_steps", 200]] * 3
     assert study_of(until=999).plotted["diagnostics"]["step"].tolist() == [400, 500]

@@ -76,7 +76,7 @@ def write_atari57(names):
 
 
 def test_a_table_too_large_for_a_page_goes_on_in_another_file():
-    study_of(write_atari57("abcdefg"))
+    assert noted(study_of(write_atari57("abcdefg")), "goes on in per_game_2.tex")
     headers = [re.search(r"Game & (.*) \\\\", tex(name))[1] for name in ("per_game", "per_game_2")]
     assert " & ".join(headers) == " & ".join("abcdefg") and "Zaxxon" in tex("per_game") and "Alien" in tex("per_game_2")
     study_of(write_atari57(ALGORITHMS))

@@ -21,8 +21,10 @@ def measures_of(run: Result, notes: list[str]) -> pd.DataFrame:
     if np.isnan(period) and age.notna().any():
         text = f"{run.source}: its target's age is left out, as config.json has no target_network_frequency."
         notes.append(Note(text, "runs without a target period"))
-    since_update = age.index.to_numpy() % period / period
-    measures = run.diagnostics.assign(target_age=(age - since_update + 0.5) * period)
+    steps = age.index.to_numpy()
+    since_update = steps % period
+    has_updated = steps - since_update > run.settings.get("learning_starts", 0)  # until then there are no periods
+    measures = run.diagnostics.assign(target_age=((age + 0.5) * period - since_update).where(has_updated))
     return measures.rename(columns={"target_age": AGE_IN_STEPS})
 
 

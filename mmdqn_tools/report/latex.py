@@ -1,11 +1,17 @@
 """Set a table in LaTeX, for the booktabs package, in parts that each fit a page. Text from the input stays text."""
 
+import functools
 import math
 import re
 import textwrap
 import unicodedata
 from collections.abc import Sequence
+from pathlib import Path
 
+import matplotlib
+from matplotlib.ft2font import FT2Font
+
+from mmdqn_tools.report.layout import COLUMN_WIDTH, PAGE_WIDTH
 from mmdqn_tools.report.printed import Printed
 
 LATEX = {chr(control): " " for control in range(32)}
@@ -23,12 +29,12 @@ LATEX |= {symbol: rf"\ensuremath{{{command}}}" for symbol, command in SYMBOLS.it
 IN_TEXT = str.maketrans(LATEX)
 IN_NUMBERS = str.maketrans({"-": "$-$", "±": r"$\pm$", "<": "$<$"})
 
-SETUP = r"\footnotesize\setlength{\tabcolsep}{4pt}"
-TIGHTER = r"\renewcommand{\arraystretch}{0.88}"
-TIGHT_FROM = 45  # rows
+POINTS_PER_INCH = 72
+GAP, TIGHT_GAP = 8.0, 6.0  # points between two columns
+TIGHT_FROM = 45  # rows, from which a table is set more tightly
+BOLD_WIDTH = 1.16  # relative to plain type
+SMALLER_WIDTH = 0.95  # of a table in 7 points, relative to 8
 PAGE_LINES = 64
-PAGE_CHARACTERS = 112  # across 6.5 inches in this type, where a digit is 4.25 points wide
-COLUMN_CHARACTERS = 58
 LONGEST_CELL = 30  # characters in a line of text
 LONGEST_HEADING = 13  # above numbers
 
@@ -38,8 +44,12 @@ def escaped(text: str) -> str:
     return re.sub(r"([-',])(?=\1)", r"\1{}", text.translate(IN_TEXT))
 
 
-def stacked(text: str, width: int, side: str, anchor: str) -> str:
-    lines = [escaped(line) for line in textwrap.wrap(text, width, break_on_hyphens=False)]
+def wrap(text: str, most_letters: int) -> list[str]:
+    return textwrap.wrap(text, most_letters, break_on_hyphens=False)
+
+
+def stacked(text: str, most_letters: int, side: str, anchor: str) -> str:
+    lines = [escaped(line) for line in wrap(text, most_letters)]
     if len(lines) < 2:
         return "".join(lines)
     return rf"\begin{{tabular}}[{anchor}]{{@{{}}{side}@{{}}}}" + r"\\".join(lines) + r"\end{tabular}"
@@ -53,15 +63,34 @@ def heading_width(table: Printed, column: int) -> int:
     return min(max(LONGEST_HEADING, *map(len, words), *(len(row[column]) for row in table.rows)), LONGEST_CELL)
 
 
-def characters(table: Printed, column: int) -> int:
-    """The column's width, with the space around it."""
-    heading = textwrap.wrap(table.header[column], heading_width(table, column))
-    longest = max(map(len, [*heading, *(row[column] for row in table.rows), ""]))
-    return min(longest, LONGEST_CELL) + 2
+@functools.cache
+def letter_width(letter: str) -> float:
+    """In points, in LaTeX's own font at 8 points, which is cut 6% wider than the one of 10 that Matplotlib ships."""
+    font = FT2Font(str(Path(matplotlib.get_data_path(), "fonts", "ttf", "cmr10.ttf")))
+    font.set_size(8, 72)
+    stand_in = letter if letter.isascii() and (letter.isalnum() or letter in " .,()[]") else "+"
+    return 1.063 * font.load_char(ord(stand_in)).linearHoriAdvance / 2**16
+
+
+def text_width(text: str, most_letters: int) -> float:
+    """Of its longest line."""
+    return max((sum(map(letter_width, line)) for line in wrap(text, most_letters)), default=0)
+
+
+def width(table: Printed, columns: Sequence[int]) -> float:
+    """In points, of a tabular with these columns."""
+    total = (len(columns) - 1) * (TIGHT_GAP if len(table.rows) >= TIGHT_FROM else GAP)
+    for column in columns:
+        cells = [
+            text_width(cells[column], LONGEST_CELL) * (BOLD_WIDTH if (row, column) in table.bold else 1)
+            for row, cells in enumerate(table.rows)
+        ]
+        total += max([text_width(table.header[column], heading_width(table, column)), *cells])
+    return total
 
 
 def fits_a_column(table: Printed) -> bool:
-    return sum(characters(table, column) for column in range(len(table.header))) <= COLUMN_CHARACTERS
+    return width(table, range(len(table.header))) <= COLUMN_WIDTH * POINTS_PER_INCH
 
 
 def cell(table: Printed, row: int, column: int) -> str:
@@ -85,8 +114,10 @@ def tabular(table: Printed, rows: Sequence[int], columns: Sequence[int]) -> str:
     return "\n".join([start, r"\toprule", top, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"])
 
 
-def in_small_type(tabulars: Sequence[str], rows: int) -> str:
-    setup = SETUP + (TIGHTER if rows >= TIGHT_FROM else "")
+def in_small_type(tabulars: Sequence[str], rows: int, size: str = r"\footnotesize") -> str:
+    setup = rf"{size}\setlength{{\tabcolsep}}{{{(TIGHT_GAP if rows >= TIGHT_FROM else GAP) / 2:g}pt}}"
+    if rows >= TIGHT_FROM and size == r"\footnotesize":
+        setup += r"\renewcommand{\arraystretch}{0.88}"
     return "{" + setup + "%\n" + "\\par\\medskip\n".join(tabulars) + "}\n"
 
 
@@ -100,14 +131,14 @@ def column_blocks(table: Printed) -> list[list[int]]:
     for count in range(1, len(others) + 1):
         size = math.ceil(len(others) / count)
         blocks = [[0, *others[start : start + size]] for start in range(0, len(others), size)]
-        if all(sum(characters(table, column) for column in block) <= PAGE_CHARACTERS for block in blocks):
+        if all(width(table, block) <= PAGE_WIDTH * POINTS_PER_INCH for block in blocks):
             break
     return blocks
 
 
 def row_blocks(table: Printed) -> list[tuple[list[int], int]]:
     """The rows of each page, and the lines that they take with their header."""
-    heights = [max(len(textwrap.wrap(text, LONGEST_CELL)) for text in row) for row in table.rows]
+    heights = [max(len(wrap(text, LONGEST_CELL)) for text in row) for row in table.rows]
     header_lines = 3
     blocks: list[list[int]] = [[]]
     for row, height in enumerate(heights):
@@ -119,13 +150,16 @@ def row_blocks(table: Printed) -> list[tuple[list[int], int]]:
 
 def paged(table: Printed, split_columns: bool) -> list[str]:
     """The text of each page's file. Blocks of columns share a page, one below the other, while there is room."""
+    every_column = list(range(len(table.header)))
+    only_fits_smaller = SMALLER_WIDTH <= PAGE_WIDTH * POINTS_PER_INCH / width(table, every_column) < 1
+    size = r"\scriptsize" if only_fits_smaller else r"\footnotesize"
     pages: list[list[str]] = []
     lines_used: list[int] = []
-    for columns in column_blocks(table) if split_columns else [list(range(len(table.header)))]:
+    for columns in column_blocks(table) if split_columns and not only_fits_smaller else [every_column]:
         for rows, lines in row_blocks(table):
             if not pages or lines_used[-1] + lines > PAGE_LINES:
                 pages.append([])
                 lines_used.append(0)
             pages[-1].append(tabular(table, rows, columns))
             lines_used[-1] += lines + 1
-    return list(map(in_small_type, pages, lines_used))
+    return [in_small_type(page, max(lines, len(table.rows)), size) for page, lines in zip(pages, lines_used, strict=True)]

@@ -14,7 +14,7 @@ from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator
 
 from mmdqn_tools import ALGORITHMS
-from mmdqn_tools.report.labels import default_labels, find_name
+from mmdqn_tools.report.labels import default_label, find_name
 
 COLUMN_WIDTH, PAGE_WIDTH = 3.25, 6.75  # inches, as in a two-column paper
 TALLEST = 8.3  # inches, which leaves a page of 9 room for a caption
@@ -51,19 +51,22 @@ Styles = dict[str, dict]  # for each algorithm, the properties of its lines
 
 def styles(algorithms: Sequence[str], labels: Mapping[str, str] | None = None) -> Styles:
     """The five keep their colours in every report, also under the paper's names. Dashes differ once colours run out."""
-    labels = labels or default_labels(algorithms)
     taken = {name: slot for slot, script in enumerate(ALGORITHMS) if (name := find_name(script, algorithms))}
     free = (slot for slot in itertools.count() if slot not in taken.values())
     slots = {name: taken[name] if name in taken else next(free) for name in algorithms}
     return {
         name: {
-            "label": labels[name],
             "color": COLOURS[slot % len(COLOURS)],
             "marker": "os^DvPX<>ph"[slot % 11],
             "linestyle": ["-", "--", ":", "-."][slot // len(COLOURS) % 4],
+            **({"label": labels[name]} if labels else {}),
         }
         for name, slot in slots.items()
     }
+
+
+def label_of(name: str, style: Styles) -> str:
+    return style[name].get("label") or default_label(name)
 
 
 def only(style: Styles, algorithms: Any) -> Styles:
@@ -83,7 +86,7 @@ def text_width(text: str) -> float:
 
 def new_figure(width: float, height: float, legend: Styles) -> Figure:
     """`height` is without the legend, which goes on top in as few rows as the width allows."""
-    labels = [wrapped(line["label"]) for line in legend.values()]
+    labels = [wrapped(label_of(name, legend)) for name in legend]
     entry_widths = [text_width(label) + 0.35 for label in labels]
     rows = 0
     for rows in range(1, len(labels) + 1):
@@ -145,7 +148,7 @@ def hide_repeated_steps(axes: Sequence[Axes], columns: int) -> None:
 def line_with_band(ax: Axes, x: Any, y: Any, low: Any, high: Any, line: dict, markers: int = 6) -> None:
     """A few markers tell the lines apart in grey print. Each shape starts elsewhere, so that they do not pile up."""
     every = max(1, len(x) // markers)
-    first = COLOURS.index(line["color"]) % every
+    first = COLOURS.index(line["color"]) % every if line["color"] in COLOURS else 0
     ax.plot(x, y, **line, markevery=(first, every), clip_on=len(x) > markers)
     ax.fill_between(x, low, high, color=line["color"], alpha=0.15, linewidth=0)
 

@@ -12,6 +12,7 @@ from mmdqn_tools.report.layout import (
     COLUMN_WIDTH,
     PAGE_WIDTH,
     Styles,
+    label_of,
     line_with_band,
     new_figure,
     only,
@@ -35,7 +36,7 @@ def normalised_scores(study: Study, style: Styles) -> Figure:
 
 def interval_axes(width: float, columns: int, names: pd.Series, style: Styles) -> tuple[Figure, list[Axes]]:
     """Panels side by side, with a row for each algorithm."""
-    labels = [wrapped(style[name]["label"], 24) for name in names]
+    labels = [wrapped(label_of(name, style), 24) for name in names]
     lines = max(label.count("\n") + 1 for label in labels)
     figure = new_figure(width, 0.55 + (0.06 + 0.12 * lines) * len(labels), {})
     axes = list(figure.subplots(1, columns, sharey=True, squeeze=False, gridspec_kw={"wspace": 0.04})[0])

@@ -35,6 +35,8 @@ def write_tables(study: Study, folder: Path) -> list[str]:
     for name in study.tables:
         printed = printed_table(study, name)
         pages = [latex.whole(printed)] if name == "runs" else latex.paged(printed, split_columns=name == "per_game")
+        if len(pages) > 1:
+            study.notes.append(f"tables/{name}.tex needs {len(pages)} pages, and goes on in {name}_2.tex.")
         for number, text in enumerate(pages, start=1):
             names.append(name if number == 1 else f"{name}_{number}")
             (folder / f"{names[-1]}.tex").write_text(text, "utf-8")
