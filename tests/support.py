@@ -2,6 +2,8 @@
 
 import csv
 import dataclasses
+import json
+import multiprocessing
 import sys
 import time
 from pathlib import Path
@@ -15,10 +17,13 @@ import dqn_atari
 import dqn_atari_layernorm
 import mm_dqn_atari
 import pqn_atari
+from mmdqn_tools.scripts import import_script
 
 ROOT = Path(__file__).resolve().parents[1]
 REPLAY_SCRIPTS = [dqn_atari, dqn_atari_layernorm, averaged_dqn_atari, mm_dqn_atari]
 SCRIPTS = [*REPLAY_SCRIPTS, pqn_atari]
+PROCESSES = multiprocessing.get_context("forkserver")  # a fresh process without the seconds of importing torch
+PROCESSES.set_forkserver_preload(["support", "torch._dynamo"])
 SMALL = dict(
     cuda=False,
     save_model=True,
@@ -43,7 +48,7 @@ def small_flags(script, run_dir, **overrides):
     """Flags for a run of a second or two. Those that the script does not have are dropped."""
     flags = SMALL | overrides | {"run_dir": str(run_dir)}
     known = {field.name for field in dataclasses.fields(script.Args)}
-    unknown = set(flags) - {field.name for module in SCRIPTS for field in dataclasses.fields(module.Args)}
+    unknown = set(flags) - known - {field.name for module in SCRIPTS for field in dataclasses.fields(module.Args)}
     assert not unknown
     return {name: value for name, value in flags.items() if name in known}
 
@@ -84,6 +89,34 @@ def scalars(run_dir, tag):
 
 def limit_frames(monkeypatch, game, frames):
     monkeypatch.setitem(gym.registry[f"ALE/{game}-v5"].kwargs, "max_num_frames_per_episode", frames)
+
+
+def edited(script, name, *replacements):
+    """A copy of the script in the current folder, with each (old, new) replaced as a researcher would."""
+    text = Path(script.__file__).read_text()
+    for old, new in replacements:
+        assert text.count(old) == 1, old
+        text = text.replace(old, new)
+    Path(f"{name}.py").write_text(text)
+    return import_script(Path(f"{name}.py").resolve())
+
+
+def config(run_dir):
+    return json.loads((Path(run_dir) / "config.json").read_text())
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def assert_a_pause_changes_nothing(script, stop_at=96, **flags):
+    """Return the unbroken run."""
+    unbroken = train(script, "unbroken", **flags)
+    assert config(train(script, "paused", stop_at=stop_at, **flags))["paused"]
+    continued = train(script, "paused", **flags)
+    assert same_weights(unbroken, continued)
+    assert (unbroken / "episodes.csv").read_bytes() == (continued / "episodes.csv").read_bytes()
+    return unbroken
 
 
 def wait_for(condition, seconds=180):

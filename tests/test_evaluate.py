@@ -4,10 +4,12 @@ from pathlib import Path
 import imageio.v2 as imageio
 import pytest
 import torch
-from support import limit_frames, train
+from support import edited, limit_frames, train
 from torch import nn
 
 import dqn_atari
+import dqn_atari_layernorm
+from mmdqn_tools.agents import load_agent
 from mmdqn_tools.evaluate import Args, evaluate, summarise
 
 
@@ -53,6 +55,45 @@ def test_writes_a_video(cleanrl_model, monkeypatch, name):
 
 def test_the_interval_is_students():
     assert summarise([1.0, 2.0, 6.0]) == "mean 3.00 over 3 games, 95% t-interval -3.57 to 9.57"  # 4.303 * sqrt(7 / 3)
+
+
+def test_plays_a_snapshot_and_a_checkpoint_under_any_name():
+    run = train(dqn_atari_layernorm, "run", stop_at=64, save_every=64)
+    expected = evaluate(Args(run, games=1, epsilon=0.5))
+    for path in (run / "checkpoint.pt", *run.glob("snapshots/*")):
+        assert evaluate(Args(Path(shutil.copy(path, "kept.bak")), games=1, epsilon=0.5)) == expected
+
+
+def test_damaged_bytes_and_nan_weights_are_refused(cleanrl_model):
+    good, weights = cleanrl_model.read_bytes(), torch.load(cleanrl_model)
+    middle = len(good) // 2
+    cleanrl_model.write_bytes(good[:middle] + bytes([good[middle] ^ 1]) + good[middle + 1 :])
+    with pytest.raises(SystemExit, match="damaged.*checksum"):
+        evaluate(Args(cleanrl_model))
+    weights["network.2.bias"][3] = torch.nan
+    torch.save(weights, cleanrl_model)
+    with pytest.raises(SystemExit, match="network.2.bias holds NaN"):
+        evaluate(Args(cleanrl_model))
+
+
+def test_a_variant_is_played_with_its_own_network(capsys):
+    """Its weights have the keys and the shapes of DQN's, and it even keeps the file's name."""
+    variant = edited(dqn_atari, "dqn_atari", ("stride=4),\n            nn.ReLU()", "stride=4),\n            nn.Tanh()"))
+    run = train(variant, "run", total_timesteps=40)
+    Path("dqn_atari.py").rename("moved.py")
+    assert isinstance(load_agent(run).network.network[1], nn.Tanh)
+    assert "warning" not in capsys.readouterr().err
+
+    next(run.glob("*.py")).unlink()
+    assert isinstance(load_agent(run, script=Path("moved.py")).network.network[1], nn.Tanh)
+    load_agent(run)
+    assert "pass --script" in capsys.readouterr().err
+
+
+def test_a_network_that_returns_no_q_values_is_refused(cleanrl_model):
+    edited(dqn_atari, "heads", ("return self.network(frames / 255.0)", "return self.network(frames / 255.0)[:, None]"))
+    with pytest.raises(SystemExit, match="one Q-value for each action"):
+        evaluate(Args(cleanrl_model, script=Path("heads.py")))
 
 
 def test_bad_input_is_named(cleanrl_model):

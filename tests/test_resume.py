@@ -2,7 +2,6 @@
 
 import importlib
 import json
-import multiprocessing
 import os
 import resource
 import signal
@@ -13,20 +12,18 @@ from pathlib import Path
 import psutil
 import pytest
 import torch
-from support import ROOT, command, games, same_weights, scalars, train, wait_for
+from support import PROCESSES, ROOT, command, contents, games, same_weights, scalars, train, wait_for
 
 import dqn_atari
 import mm_dqn_atari
 import pqn_atari
 from mmdqn_tools import evaluate
 
-PROCESSES = multiprocessing.get_context("forkserver")  # a fresh process without the seconds of importing torch
-PROCESSES.set_forkserver_preload(["support", "torch._dynamo"])
-
 
 def train_until(name, folder, flags, step, number, save_at, mid_write):
     """In a process group of its own: checkpoint at `save_at`, and signal the whole group at `step`."""
     os.setpgrp()
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests may run under nohup
     torch.set_num_threads(1)
     script = importlib.import_module(name)
     due = script.Run.checkpoint_if_due
@@ -81,6 +78,8 @@ def test_killed_four_times(script):
 @pytest.mark.parametrize("script", [mm_dqn_atari, pqn_atari], ids=["mm_dqn", "pqn"])
 def test_killed_with_several_sticky_environments(script):
     flags = dict(env_id="ALE/Breakout-v5", num_envs=2, total_timesteps=480, train_frequency=16, num_steps=24)
+    assert kill(script, 48, signal.SIGHUP, **flags) == 48
+    assert kill(script, 96, signal.SIGUSR1, **flags) == 96
     assert kill(script, 144, signal.SIGUSR2, **flags) == 144
     assert kill(script, 384, signal.SIGKILL, save_at=240, **flags) == 240
     assert_ends_as_an_unbroken_run(script, **flags)
@@ -116,10 +115,6 @@ def test_ctrl_c_on_the_command_line_and_a_second_process():
 def stopped():
     kill(dqn_atari, 48, signal.SIGTERM)
     return Path("broken")
-
-
-def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
 def test_a_finished_run_is_left_alone(capsys):
