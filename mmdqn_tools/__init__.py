@@ -1,3 +1,3 @@
-"""Tools around the five scripts: sweep, report and evaluate."""
+"""Tools around the five scripts: sweep, report, evaluate and diagnose."""
 
 ALGORITHMS = ("dqn_atari", "dqn_atari_layernorm", "averaged_dqn_atari", "mm_dqn_atari", "pqn_atari")

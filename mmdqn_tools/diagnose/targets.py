@@ -1,0 +1,90 @@
+"""Compare a snapshot's target with its online network."""
+
+import ast
+import copy
+import importlib
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from torch import Tensor, nn
+
+import dqn_atari
+from mmdqn_tools.agents import Agent
+from mmdqn_tools.diagnose.merge import Params, layer_share, layers, merge_age, merge_shares
+from mmdqn_tools.report.read_logs import SHARE
+
+AGE_STATES = 64  # a merge's age takes two derivatives of the network for each copy
+
+
+@cache
+def target_rule(script: ModuleType) -> tuple[str, ...]:
+    """The code that makes a script's target, without its comments and layout."""
+    nodes = ast.walk(ast.parse(Path(str(script.__file__)).read_bytes()))
+    names = ("update_target", "merge_memory", "merge_parameters", "store")
+    functions = [node for node in nodes if isinstance(node, ast.FunctionDef) and node.name in names]
+    statements = [node.body[1:] if ast.get_docstring(node) else node.body for node in functions]
+    return tuple(ast.dump(statement) for body in statements for statement in body)
+
+
+def has_a_known_rule(script: ModuleType) -> bool:
+    """The age and the shares follow from the rule, so a variant with a rule of its own gets neither."""
+    ours = ("dqn_atari", "averaged_dqn_atari", "mm_dqn_atari")
+    return target_rule(script) in [target_rule(importlib.import_module(name)) for name in ours]
+
+
+def target_network(agent: Agent, device: Any) -> nn.Module:
+    """The network whose maximum is in the TD target."""
+    network = copy.deepcopy(agent.network)
+    name = "target_network"
+    if "averaged_network" in agent.saved:
+        network = agent.script.AveragedNetwork(network, agent.args.memory_size)
+        name = "averaged_network"
+    dqn_atari.load_weights(network, agent.saved[name], agent.path)
+    return network.to(device)
+
+
+def soft_age(fresh_age: float, tau: float, updates: int) -> float:
+    """The age after `updates` steps of age ← (1 - τ) (age + 1) + τ fresh_age, from 0."""
+    settled = fresh_age + (1 - tau) / tau
+    return settled * (1 - (1 - tau) ** updates)
+
+
+def target_age(args: Any, step: int, fresh_age: float = 0.0, averaged: int = 1) -> float:
+    """In target periods, at `step`. The target is the mean of its last `averaged` versions."""
+    period = args.target_network_frequency
+    updates = step // period - args.learning_starts // period
+    if updates <= 0:  # the target is still the initial network
+        return max(0, step - args.learning_starts) / period
+    versions = range(min(averaged, updates))
+    ages = [back + soft_age(fresh_age, args.tau, updates - back) for back in versions]
+    return sum(ages) / len(ages) + step % period / period
+
+
+def stored_copies(agent: Agent, device: Any) -> list[Params]:
+    return [{name: value.to(device) for name, value in params.items()} for params in agent.saved.get("memory", [])]
+
+
+def target_measures(agent: Agent, states: Tensor) -> dict[str, float]:
+    """Nothing for PQN or for a final model, which have no target."""
+    if "target_network" not in agent.saved:
+        return {}
+    online = agent.network(states)
+    target = target_network(agent, states.device)(states)
+    if not target.isfinite().all():
+        raise ValueError("its target network gives NaN or infinite Q-values")
+    measures = {
+        "target_gap": (target.amax(dim=1) - online.amax(dim=1)).mean().item(),
+        "target_disagreement": (target.argmax(dim=1) != online.argmax(dim=1)).double().mean().item(),
+    }
+    if not has_a_known_rule(agent.script):
+        return measures
+    fresh_age = 0.0
+    if memory := stored_copies(agent, states.device):
+        shares = merge_shares(agent.script, agent.network, memory, states, agent.args)
+        measures |= {SHARE + layer: layer_share(shares, names) for layer, names in layers(agent.network).items()}
+        fresh_age = merge_age(agent.network, memory, shares, states[-AGE_STATES:])
+    averaged = agent.args.memory_size if "averaged_network" in agent.saved else 1
+    measures["target_age"] = target_age(agent.args, agent.saved["global_step"], fresh_age, averaged)
+    return measures

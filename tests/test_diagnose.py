@@ -1,0 +1,177 @@
+"""The diagnostics, on agents whose answers are known."""
+
+import json
+import shutil
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from support import edited, limit_frames, train
+from torch import nn
+
+import averaged_dqn_atari
+import dqn_atari
+import mm_dqn_atari
+import pqn_atari
+from mmdqn_tools.diagnose import __main__ as command
+from mmdqn_tools.diagnose import merge, targets, values
+from mmdqn_tools.playing import Step
+
+COLUMNS = "score predicted_q realised_return overestimation action_gap target_gap target_disagreement target_age".split()
+TARGET = COLUMNS[-3:]
+
+
+@pytest.fixture(autouse=True)
+def short_games(monkeypatch):
+    limit_frames(monkeypatch, "Breakout", 160)
+    monkeypatch.setattr(targets, "AGE_STATES", 4)
+
+
+def diagnose(path, status=0, **flags):
+    assert command.diagnose(command.Args(Path(path), **dict(games=1, cuda=False) | flags)) == status
+    return table(path) if Path(path, "diagnostics.csv").exists() else None
+
+
+def table(run):
+    return pd.read_csv(Path(run, "diagnostics.csv"), index_col="global_step")
+
+
+def steps(rewards, deaths=(), limits=(), scores=None, q_values=(1.0, 4.0, 3.0)):
+    for t, reward in enumerate(rewards):
+        yield Step(np.array(t), np.array(q_values), reward, t in deaths, t in limits, (scores or {}).get(t, []))
+
+
+def test_a_worked_sequence_with_a_lost_life():
+    seen = values.experience(steps([1, 0, 1, -1, 0, 1, 1], deaths={2, 5}, scores={5: [70.0]}), 1, 99, 0)
+    assert values.realised_returns(seen, 0.5).tolist() == [1.25, 0.5, 1, -0.75, 0.5, 1]
+    expected = dict(score=70, action_gap=1, predicted_q=4, realised_return=3.5 / 6, overestimation=4 - 3.5 / 6)
+    assert values.value_measures(seen, 0.5) == pytest.approx(expected)
+
+
+def test_states_near_a_time_limit_are_left_out():
+    """With gamma 0.5, what comes 7 steps later weighs under 1%."""
+    seen = values.experience(steps([1] * 11, deaths={1}, limits={10}, scores={10: [11.0]}), 1, 99, 0)
+    returns = values.realised_returns(seen, 0.5)
+    assert returns[:5].tolist() == [1.5, 1, 2 - 2**-8, 2 - 2**-7, 2 - 2**-6] and np.isnan(returns[5:]).all()
+    seen.best_q = [2.0] * 5 + [100.0] * 6
+    assert values.value_measures(seen, 0.5)["predicted_q"] == 2
+    seen.terminations[1] = False
+    assert values.value_measures(seen, 1.0).keys() == {"score", "action_gap"}
+
+
+def test_the_states_are_a_uniform_sample_of_all_games():
+    seen = values.experience(steps([0] * 4000, deaths={999, 2999}, scores={999: [1.0], 2999: [2.0]}), 2, 300, 0)
+    assert seen.scores == [1, 2] and len(set(map(int, seen.states))) == 300
+    assert np.histogram(seen.states, 3, (0, 3000))[0] == pytest.approx([100] * 3, abs=25)
+
+
+def test_a_constant_q():
+    """The agent stands still in Freeway, which earns nothing."""
+    run = train(dqn_atari, "run", env_id="FreewayNoFrameskip-v4", total_timesteps=8, save_every=8)
+    (path,) = run.glob("snapshots/*")
+    saved = torch.load(path)
+    for name, bias in {"q_network": [2.0, 1.5, 0], "target_network": [0, 2.25, 0]}.items():
+        saved[name]["network.9.weight"].zero_()
+        saved[name]["network.9.bias"][:] = torch.tensor(bias)
+    torch.save(saved, path)
+    result = diagnose(run, epsilon=0)
+    assert list(result.columns) == COLUMNS and result.loc[8].tolist() == [0, 2, 0, 2, 0.5, 0.25, 1, 0]
+
+
+def test_a_hard_copy_is_fresh_at_its_update_and_ages_until_the_next():
+    result = diagnose(train(dqn_atari, "run", total_timesteps=72, save_every=64))
+    assert result.loc[64, TARGET].tolist() == [0, 0, 0]
+    assert result.loc[72, "target_age"] == 0.25 and result.loc[72, "target_gap"] != 0
+
+
+@pytest.mark.parametrize("script", [mm_dqn_atari, averaged_dqn_atari], ids=["merged", "averaged"])
+def test_a_plain_mean_of_ten_is_four_and_a_half_periods_old(script):
+    flags = dict(memory_size=10, merge_weighting="uniform", recency_prior=0.0, batch_size=1, train_frequency=4)
+    run = train(script, "run", total_timesteps=48, learning_starts=4, target_network_frequency=4, save_every=48, **flags)
+    row = diagnose(run).loc[48]
+    assert row["target_age"] == pytest.approx(4.5, abs=1e-4) and row["target_gap"] != 0
+    layers = "conv1 norm1 conv2 norm2 conv3 norm3 hidden norm4 output".split() if script is mm_dqn_atari else []
+    assert row.drop(COLUMNS).to_dict() == pytest.approx({f"older_share_{layer}": 0.9 for layer in layers})
+
+
+def test_the_age_counts_a_parameter_by_its_effect_on_q():
+    """Q is w · x with x = (3, 1, 0, ..., 0), and each weight grew by 1 in a period. A mean over weights would give 0.05."""
+    network, states = nn.Linear(10, 1, bias=False), torch.tensor([[3.0, 1.0] + [0.0] * 8])
+    memory = [{"weight": torch.full((1, 10), float(k))} for k in range(2)]
+    weights = [mm_dqn_atari.q_sensitivity(network, params, states, torch.tensor([0])) for params in memory]
+    shares = merge.merge_shares(mm_dqn_atari, network, memory, states, mm_dqn_atari.Args())
+    target = mm_dqn_atari.merge_parameters(memory, weights, 1.0, False)["weight"]
+    periods_behind = (4 - states @ target.T).item() / 4  # Q grows by 4 in a period
+    assert merge.merge_age(network, memory, shares, states) == pytest.approx(periods_behind)
+    assert periods_behind == pytest.approx((3 * 9 / 19 + 1 / 3) / 4)
+
+
+@pytest.mark.parametrize("tau, averaged", [(0.5, 1), (0.1, 1), (0.5, 3), (1.0, 10)])
+def test_the_age_of_a_soft_target(tau, averaged):
+    """If Q is the time in periods, the target's Q tells its age."""
+    args, target, versions = SimpleNamespace(target_network_frequency=100, learning_starts=200, tau=tau), 2.0, []
+    for time in range(3, 10):
+        target += tau * (time - target)
+        versions.append(target)
+        expected = time + 0.4 - np.mean(versions[-averaged:])
+        assert targets.target_age(args, 100 * time + 40, averaged=averaged) == pytest.approx(expected)
+
+
+def test_a_study_of_every_kind_of_run():
+    own_rule = ("new_target = q_network.state_dict()", "new_target = target_network.state_dict()")
+    own_network = ("nn.Linear(512, int(", "nn.Tanh(),\n            nn.Linear(512, int(")
+    train(pqn_atari, "study/pqn", total_timesteps=16, save_every=8)
+    train(mm_dqn_atari, "study/final", total_timesteps=8)
+    train(dqn_atari, "study/deeper/paused", stop_at=64)
+    train(dqn_atari, "study/bare", total_timesteps=8, save_model=False)
+    train(edited(dqn_atari, "variant", own_rule, own_network), "study/variant", total_timesteps=64, save_every=64)
+    Path("variant.py").unlink()
+    Path("study/config.json").write_text("another program's")
+    diagnose("study")
+    filled = {path.parent.name: table(path.parent)[TARGET].notna().sum().tolist() for path in Path().rglob("diagnostics.csv")}
+    assert filled == {"pqn": [0, 0, 0], "final": [0, 0, 0], "paused": [1, 1, 1], "variant": [1, 1, 0]}
+    assert table("study/pqn").index.tolist() == [8, 16] and table("study/final").index.tolist() == [8]
+
+
+def test_rows_are_seeded_computed_once_and_never_mixed(capsys):
+    run = train(dqn_atari, "run", total_timesteps=24, save_every=8)
+    first, middle, _ = sorted(run.glob("snapshots/*"))
+    good = middle.read_bytes()
+    middle.write_bytes(good[:1000])
+    partial = diagnose(run, status=1, epsilon=0.5)
+    assert partial.index.tolist() == [8, 24] and f"{middle} is damaged" in capsys.readouterr().err
+
+    middle.write_bytes(good)
+    partial.assign(score=77.5).to_csv(run / "diagnostics.csv", sep=";", decimal=",")  # as a spreadsheet saves it
+    whole = diagnose(run, epsilon=0.5)
+    assert whole.index.tolist() == [8, 16, 24] and whole["score"].tolist()[::2] == [77.5, 77.5]
+    assert "2 already computed, 1 to do" in capsys.readouterr().out
+
+    assert diagnose(run, epsilon=0.5, seed=2).loc[8, "action_gap"] != whole.loc[8, "action_gap"]
+    pd.testing.assert_frame_equal(diagnose(run, epsilon=0.5).loc[[8, 24]], partial)
+
+    first.unlink()
+    before = (run / "diagnostics.csv").read_bytes()
+    diagnose(run, status=1, games=2)
+    assert "whose weights are gone" in capsys.readouterr().err and (run / "diagnostics.csv").read_bytes() == before
+    assert json.loads((run / "diagnostics.json").read_text())["games"] == 1
+
+
+def test_one_snapshot_compares_the_readings(capsys):
+    run = train(mm_dqn_atari, "run", stop_at=96, save_every=96)
+    snapshot = shutil.copy(next(run.glob("snapshots/*")), "kept.pt")
+    command.compare_readings(command.Args(Path(snapshot), games=1), draws=1)
+    (row,) = (line for line in capsys.readouterr().out.splitlines() if line.startswith("| all"))
+    absolute, relative, uniform = map(float, row.split("|")[2:8:2])
+    assert 0 < absolute < relative and uniform == 33.33  # two copies, and the prior
+
+
+@pytest.mark.parametrize(
+    "flags, cause", [({}, "no run with saved weights"), ({"games": 0}, "--games"), ({"epsilon": 2}, "--epsilon")]
+)
+def test_bad_input_is_named(flags, cause):
+    with pytest.raises(SystemExit, match=cause):
+        diagnose(".", **flags)
