@@ -1,6 +1,5 @@
 """Seconds, size and peak memory of MM-DQN's checkpoint with a full buffer. It is written below the current folder."""
 
-import contextlib
 import multiprocessing
 import resource
 import signal
@@ -8,6 +7,8 @@ import sys
 import tempfile
 import time
 from typing import Any
+
+import tyro
 
 import mm_dqn_atari
 from benchmarks.harness import machine
@@ -27,20 +28,26 @@ def timed(name: str) -> None:
     setattr(mm_dqn_atari.Run, name, wrapper)
 
 
-def train_and_stop(folder: str) -> None:
+def train_and_stop(folder: str, **flags: Any) -> None:
     """Load any checkpoint, train for 100 steps with one merge, and save."""
     start_late(mm_dqn_atari, full_buffer=True)
     timed("save")
     timed("load")
     mm_dqn_atari.Run.log_losses = lambda run: signal.raise_signal(signal.SIGTERM)  # type: ignore[method-assign, assignment]
-    with contextlib.suppress(SystemExit):
-        mm_dqn_atari.train(mm_dqn_atari.Args(run_dir=folder, learning_starts=0, target_network_frequency=100))
+    mm_dqn_atari.train(mm_dqn_atari.Args(run_dir=folder, learning_starts=0, target_network_frequency=100, **flags))
+
+
+def main(buffer_size: int = 1_000_000, memory_size: int = 10, batch_size: int = 32, starts: int = 3) -> None:
+    flags = {"buffer_size": buffer_size, "memory_size": memory_size, "batch_size": batch_size}
+    print(machine(), flush=True)
+    with tempfile.TemporaryDirectory(dir=".") as run_dir:
+        for _ in range(starts):
+            process = multiprocessing.get_context("spawn").Process(target=train_and_stop, args=[run_dir], kwargs=flags)
+            process.start()
+            process.join()
+            if process.exitcode != 128 + signal.SIGTERM:
+                sys.exit(f"error: the run ended with status {process.exitcode}, not by its checkpoint")
 
 
 if __name__ == "__main__":
-    print(machine(), flush=True)
-    with tempfile.TemporaryDirectory(dir=".") as run_dir:
-        for _ in range(3):
-            process = multiprocessing.get_context("spawn").Process(target=train_and_stop, args=[run_dir])
-            process.start()
-            process.join()
+    tyro.cli(main, description=__doc__)

@@ -72,6 +72,7 @@ def train_cleanrl(script: Path, args: pqn_atari.Args) -> tuple[Tensor, Tensor]:
         "envpool": SimpleNamespace(make=lambda *_, **__: pool),
     }
     flags = f"--total-timesteps {args.total_timesteps} --start-e {args.start_e} --end-e {args.end_e} --no-cuda"
+    flags += f" --num-steps {args.num_steps}"
     with (
         mock.patch.dict(sys.modules, modules),
         mock.patch("sys.argv", [str(script), *flags.split()]),
@@ -84,12 +85,13 @@ def train_cleanrl(script: Path, args: pqn_atari.Args) -> tuple[Tensor, Tensor]:
         return initial, flat(runpy.run_path(str(script), run_name="__main__")["q_network"].parameters())
 
 
-def main(cleanrl: Path, /, steps: int = 4096, seed: int = 2) -> None:
+def main(cleanrl: Path, /, steps: int = 4096, seed: int = 2, num_steps: int = 128) -> None:
     script = (cleanrl / "cleanrl" / "pqn_atari_envpool.py").resolve()
     if not script.is_file():
         sys.exit(f"error: {cleanrl} is not a checkout of CleanRL: {script} is missing")
     # A constant epsilon, because CleanRL reads its schedule one step of the environments later.
-    args = pqn_atari.Args(seed=seed, total_timesteps=steps, start_e=0.5, end_e=0.5, cuda=False, save_model=True, run_dir=".")
+    args = pqn_atari.Args(seed=seed, total_timesteps=steps, start_e=0.5, end_e=0.5, cuda=False, run_dir=".")
+    args.num_steps = num_steps
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         pqn_atari.train(args)
         ours = flat(torch.load("pqn_atari.cleanrl_model").values())

@@ -1,5 +1,6 @@
 """Total speed of several MM-DQN runs that share one device, with the cores divided as the sweep divides them."""
 
+import shlex
 from dataclasses import dataclass
 
 import tyro
@@ -13,14 +14,14 @@ class Args:
     runs: tuple[int, ...] = (1, 2, 4, 8)  # numbers of runs at a time
     repeats: int = 3  # rounds, in each of which every number is measured once
     seconds: float = 10.0  # shortest timed window
+    flags: str = ""  # further flags for the script, as in --flags="--num-envs 8"
 
 
 def main(args: Args) -> None:
     print(machine())
+    words = ["ours", "mm_dqn_atari", *LEARNING, *shlex.split(args.flags)]
     contenders = {
-        f"{count} at a time": Contender(
-            ["ours", "mm_dqn_atari", *LEARNING], count, environment=slot_environment(0, count, visible_gpus(), usable_cores())
-        )
+        f"{count} at a time": Contender(words, count, environment=slot_environment(0, count, visible_gpus(), usable_cores()))
         for count in args.runs
     }
     print_table(interleaved(contenders, args.repeats, args.seconds))

@@ -1,5 +1,6 @@
 """Steady-state speed and peak memory on Breakout, beside the bare emulator, Stable-Baselines3 and CleanRL."""
 
+import shlex
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -32,21 +33,23 @@ class Args:
     repeats: int = 3  # rounds, in each of which every contender runs once
     seconds: float = 10.0  # shortest timed window
     only: tuple[str, ...] = ()  # measure just the contenders with these names
+    flags: str = ""  # further flags for the DQNs, ours and the peers', as in --flags="--batch-size 64"
 
 
 def contenders(args: Args) -> dict[str, Contender]:
     found = {"bare emulator": Contender(["emulator", "breakout"]), "8 bare emulators": Contender(["emulator", "breakout"], 8)}
-    found |= {name: Contender(["ours", name, *(AT_FLOOR if name == "pqn_atari" else LEARNING)]) for name in ALGORITHMS}
+    learning = [*LEARNING, *shlex.split(args.flags)]
+    found |= {name: Contender(["ours", name, *(AT_FLOOR if name == "pqn_atari" else learning)]) for name in ALGORITHMS}
     dqn = found["dqn_atari"].words
     found["dqn_atari, 8 environments"] = Contender([*dqn, "--num-envs", "8"])
     found["dqn_atari, full buffer"] = Contender([*dqn, "--buffer-size", "1000000", "--full-buffer"])
-    found["Stable-Baselines3 DQN"] = Contender(["stable_baselines3", *LEARNING])
+    found["Stable-Baselines3 DQN"] = Contender(["stable_baselines3", *learning])
     if args.cleanrl:
         if not (args.cleanrl / "cleanrl/dqn_atari.py").exists() or not (args.cleanrl_python and args.cleanrl_python.exists()):
             sys.exit("error: --cleanrl must be a checkout of CleanRL, and --cleanrl-python the Python that runs it")
         python, checkout = str(args.cleanrl_python.absolute()), args.cleanrl.resolve()
         print(f"CleanRL's environment: {versions(python)}")
-        found["CleanRL DQN"] = Contender(["cleanrl", str(checkout), "dqn_atari", *LEARNING], python=python)
+        found["CleanRL DQN"] = Contender(["cleanrl", str(checkout), "dqn_atari", *learning], python=python)
         if subprocess.run([python, "-c", "import envpool"], capture_output=True).returncode:
             print("CleanRL's PQN is left out, as its environment cannot import envpool.")
         else:

@@ -1,25 +1,34 @@
 """Put one of our scripts at once in the state that it has late in a run."""
 
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
 import torch
 
 
+def fill(rb: Any) -> None:
+    noise = torch.randint(256, rb.frames[:1000].shape, dtype=torch.uint8)
+    for chunk in rb.frames.split(1000):
+        chunk.copy_(noise[: len(chunk)])
+    rb.steps[:] = 0
+    rb.count = rb.rows
+
+
 def start_late(script: ModuleType, full_buffer: bool) -> None:
     """Have `script.train` start with all of MM-DQN's copies and, if asked, with a buffer full of noise."""
     resume = script.Run.resume
 
-    def resume_late(run: Any, *environment: Any, **parts: Any) -> Any:
-        if not run.checkpoint.exists():
-            for _ in range(run.args.memory_size if "memory" in parts else 0):
-                parts["memory"].append({name: value.detach().clone() for name, value in parts["q_network"].named_parameters()})
-            if full_buffer:
-                rb = parts["rb"]
-                noise = torch.randint(256, rb.frames[:1000].shape, dtype=torch.uint8)
-                for chunk in rb.frames.split(1000):
-                    chunk.copy_(noise[: len(chunk)])
-                rb.steps[:], rb.count = 0, rb.rows
-        return resume(run, *environment, **parts)
+    @contextmanager
+    def resume_late(run: Any, *environment: Any, **parts: Any) -> Iterator[Any]:
+        with resume(run, *environment, **parts) as writer:
+            if run.global_step == 0 and "memory" in parts:
+                weights = parts["q_network"].state_dict()
+                parts["memory"] += [copy.deepcopy(weights) for _ in range(run.args.memory_size)]
+            if run.global_step == 0 and full_buffer:
+                fill(parts["rb"])
+            yield writer
 
     script.Run.resume = resume_late

@@ -6,6 +6,7 @@ from collections import defaultdict
 from typing import Any
 
 import gymnasium as gym
+import tyro
 
 import mm_dqn_atari as script
 from benchmarks.harness import machine
@@ -29,7 +30,7 @@ def timed(owner: Any, name: str, label: str = "") -> None:
     setattr(owner, name, wrapper)
 
 
-def main() -> None:
+def main(warm_up: int = WARM_UP, steps: int = STEPS) -> None:
     start_late(script, full_buffer=False)
     timed(script.Graphed, "__call__")
     timed(script, "merge_memory", "merge")
@@ -39,19 +40,22 @@ def main() -> None:
     clock = {}
 
     def mark(run: script.Run) -> None:
-        if run.global_step == WARM_UP:
+        if run.global_step == warm_up:
             seconds.clear()
         clock[run.global_step] = time.perf_counter()
 
     script.Run.checkpoint_if_due = mark  # type: ignore[method-assign, assignment]
     with tempfile.TemporaryDirectory() as folder:
-        script.train(script.Args(run_dir=folder, total_timesteps=WARM_UP + STEPS, learning_starts=200, exploration_fraction=0))
-    total = clock[WARM_UP + STEPS] - clock[WARM_UP]
+        args = script.Args(
+            run_dir=folder, total_timesteps=warm_up + steps, learning_starts=warm_up // 2, exploration_fraction=0
+        )
+        script.train(args)
+    total = clock[warm_up + steps] - clock[warm_up]
     seconds["everything else"] = total - sum(seconds.values())
     print(f"{machine()}\n\n| Part | Milliseconds per step | Share |\n|---|---|---|")
     for label, spent in sorted(seconds.items(), key=lambda item: -item[1]):
-        print(f"| {label} | {1000 * spent / STEPS:.2f} | {spent / total:.0%} |")
+        print(f"| {label} | {1000 * spent / steps:.2f} | {spent / total:.0%} |")
 
 
 if __name__ == "__main__":
-    main()
+    tyro.cli(main, description=__doc__)

@@ -1,0 +1,78 @@
+"""Each benchmark starts and ends at a tiny size. No test looks at how long anything took."""
+
+import re
+from pathlib import Path
+
+import gymnasium as gym
+import pytest
+import torch
+from support import ROOT, train
+
+import mm_dqn_atari
+from benchmarks import checkpoint, dqn_agreement, merge_effect, pqn_agreement, sharing, speed, step_profile
+
+LIGHT = "--buffer-size 2000 --batch-size 1 --train-frequency 500 --end-e 1"
+PEER = ROOT / "tests/fixtures/peer"
+
+
+def rows(text):
+    return [line.split("|")[1].strip() for line in text.splitlines() if line.startswith("| ")]
+
+
+def test_every_benchmark_has_a_test():
+    commands = {path.stem for path in ROOT.glob("benchmarks/*.py") if "tyro.cli(" in path.read_text()}
+    tested = {"checkpoint", "dqn_agreement", "merge_effect", "pqn_agreement", "sharing", "speed", "step_profile"}
+    assert commands - {"contender"} == tested | {"report_speed"}  # that one is with the report's tests
+
+
+def test_speed(capsys):
+    names = ("bare emulator", "dqn_atari", "Stable-Baselines3 DQN")
+    speed.main(speed.Args(repeats=1, seconds=0, only=names, flags=LIGHT))
+    assert rows(capsys.readouterr().out) == ["Contender", *names, "Speed of", "dqn_atari", "dqn_atari"]
+
+
+def test_sharing(capsys):
+    sharing.main(sharing.Args(runs=(1,), repeats=1, seconds=0, flags=f"{LIGHT} --memory-size 2 --sensitivity-samples 2"))
+    assert rows(capsys.readouterr().out) == ["Contender", "1 at a time"]
+
+
+def test_checkpoint(capfd):
+    checkpoint.main(buffer_size=1000, memory_size=1, starts=2, batch_size=1)
+    assert re.findall(r"(?m)^(\w+): .* GB on disk", capfd.readouterr().out) == ["save", "load", "save"]
+
+
+def test_step_profile(monkeypatch, capsys):
+    patched = {
+        mm_dqn_atari: ["merge_memory"],
+        mm_dqn_atari.Run: ["resume", "checkpoint_if_due"],
+        mm_dqn_atari.Graphed: ["__call__"],
+        mm_dqn_atari.ReplayBuffer: ["sample", "add"],
+        gym.vector.SyncVectorEnv: ["step"],
+    }
+    for owner, names in patched.items():
+        for name in names:
+            monkeypatch.setattr(owner, name, getattr(owner, name))  # so that the benchmark's timers come off again
+    step_profile.main(warm_up=8, steps=8)
+    parts = {"Part", "update", "policy", "emulator and preprocessing", "replay buffer", "everything else"}
+    assert set(rows(capsys.readouterr().out)) == parts
+
+
+def test_merge_effect(capsys):
+    run = train(mm_dqn_atari, "run", stop_at=96)
+    merge_effect.main(merge_effect.Args(run / "checkpoint.pt", draws=1, states=4))
+    printed = capsys.readouterr().out
+    assert len(rows(printed)) == 11 and printed.count("| 33.33 |") == 10  # uniform weights on two copies and the prior
+
+
+@pytest.mark.parametrize(
+    "benchmark, size", [(dqn_agreement, dict(steps=24)), (pqn_agreement, dict(steps=16, num_steps=2))], ids=["dqn", "pqn"]
+)
+def test_agreement_with_a_plain_loop(benchmark, size, capsys):
+    try:
+        benchmark.main(PEER, **size)
+    finally:
+        torch.set_default_dtype(torch.float32)
+    moved, apart = map(float, re.findall(r"(?:by|end) ([\d.e+-]+) ", capsys.readouterr().out))
+    assert moved > 0.01 and apart < moved / 1000
+    with pytest.raises(SystemExit, match="not a checkout of CleanRL"):
+        benchmark.main(Path())
