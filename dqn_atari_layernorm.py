@@ -244,7 +244,8 @@ class ReplayBuffer:
         try:
             self.frames = torch.empty((self.rows, num_envs, 84, 84), dtype=torch.uint8, device=frames_device)
         except RuntimeError:
-            sys.exit(f"error: --buffer-size {size} needs {size * FRAME_BYTES / 1e9:.1f} GB, which cannot be reserved")
+            advice = ". If other runs share the GPU, pass --buffer-device cpu" if frames_device.type == "cuda" else ""
+            sys.exit(f"error: --buffer-size {size} needs {size * FRAME_BYTES / 1e9:.1f} GB, which cannot be reserved{advice}")
         self.steps = np.zeros((self.rows, num_envs), self.STEP)
 
     def add(self, obs: Tensor, actions: np.ndarray, rewards: np.ndarray, terminated: Any, truncated: Any) -> None:
@@ -360,7 +361,7 @@ class Graphed:
     def warm_up(self, inputs: tuple[Tensor, ...]) -> Tensor:
         torch.cuda.synchronize()
         with warnings.catch_warnings(), torch.cuda.stream(torch.cuda.Stream()):
-            # Outside a graph, the optimiser advises capturable=False, with which the capture would fail.
+            # Outside a graph, the optimiser may advise capturable=False, with which the capture would fail.
             warnings.filterwarnings("ignore", message=".*capturable=True")
             output = self.function(*inputs)
         torch.cuda.synchronize()

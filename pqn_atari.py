@@ -276,7 +276,7 @@ class Graphed:
     def warm_up(self, inputs: tuple[Tensor, ...]) -> Tensor:
         torch.cuda.synchronize()
         with warnings.catch_warnings(), torch.cuda.stream(torch.cuda.Stream()):
-            # Outside a graph, the optimiser advises capturable=False, with which the capture would fail.
+            # Outside a graph, the optimiser may advise capturable=False, with which the capture would fail.
             warnings.filterwarnings("ignore", message=".*capturable=True")
             output = self.function(*inputs)
         torch.cuda.synchronize()

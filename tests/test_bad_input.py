@@ -1,9 +1,10 @@
+import re
 import subprocess
 from pathlib import Path
 
 import pytest
 import torch
-from support import SCRIPTS, command, small_flags, train
+from support import SCRIPTS, command, config, contents, small_flags, train
 
 import dqn_atari
 
@@ -14,6 +15,8 @@ BAD = {
     "seed": [-1, 2**70],
     "total_timesteps": [0],
     "num_envs": [0],
+    "stop_at": [0],
+    "save_every": [0, -5],
     "learning_rate": [NAN, INF, 0, -1],
     "checkpoint_minutes": [0, NAN],
     "gamma": [1.5, -0.1, NAN],
@@ -52,6 +55,41 @@ def test_a_bad_value_is_named_and_leaves_no_folder(script, name):
 def test_a_mistyped_game_gets_one_line_with_the_nearest_name():
     result = subprocess.run(command(dqn_atari, "run", env_id="BrekoutNoFrameskip-v4"), capture_output=True, text=True)
     assert result.returncode == 1 and result.stderr.count("\n") == 1 and "BreakoutNoFrameskip-v4" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "typed, hint",
+    [
+        ("Breakout", "(nearest: BreakoutNoFrameskip-v4)"),
+        ("breakout-v5", "(nearest: BreakoutNoFrameskip-v4)"),
+        ("Breakout-v4", "(nearest: BreakoutNoFrameskip-v4)"),
+        ("PongDeterministic-v4", "(nearest: PongNoFrameskip-v4)"),
+        ("ALE/Brekout-v5", "(nearest: ALE/Breakout-v5, with sticky actions)"),
+        ("CartPole-v1", "is not accepted: only Atari games are supported"),
+    ],
+)
+def test_a_hint_never_turns_sticky_actions_on_in_silence(typed, hint):
+    with pytest.raises(SystemExit, match=re.escape(hint)):
+        dqn_atari.check_args(dqn_atari.Args(env_id=typed))
+
+
+@pytest.mark.parametrize(
+    "name", ["episodes.csv", "dqn_atari.cleanrl_model", "events.out.tfevents.1", "snapshots/a", "config.json", "checkpoint.pt"]
+)
+def test_somebody_elses_folder_is_refused_untouched(name):
+    path = Path("theirs", name)
+    path.parent.mkdir(parents=True)
+    path.write_text('{"format_version": 1}')
+    with pytest.raises(SystemExit, match=name):
+        train(dqn_atari, "theirs")
+    assert contents("theirs") == {path: b'{"format_version": 1}'}
+
+
+def test_other_files_in_the_folder_are_left_alone():
+    Path("run").mkdir()
+    Path("run/train.log").write_text("a sweep's")
+    assert config(train(dqn_atari, "run", total_timesteps=8))["finished"]
+    assert Path("run/train.log").read_text() == "a sweep's"
 
 
 def test_a_run_that_never_learns_gets_a_warning(replay_script, capsys):

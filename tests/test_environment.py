@@ -1,5 +1,6 @@
 """The Atari protocol, against Stable-Baselines3's wrappers."""
 
+import ale_py
 import cv2
 import gymnasium as gym
 import numpy as np
@@ -68,6 +69,58 @@ def test_a_step_is_four_frames(env_id):
     for _ in range(10):
         env.step(0)
     assert env.unwrapped.ale.getEpisodeFrameNumber() - before == 40
+
+
+def test_envpools_id_is_the_plain_game():
+    def screens(env_id):
+        env = make(env_id)
+        env.reset(seed=0)
+        return [env.step(2 + step % 2)[0].tobytes() for step in range(40)]
+
+    assert screens("Breakout-v5") == screens("BreakoutNoFrameskip-v4") != screens("ALE/Breakout-v5")
+
+
+@pytest.mark.parametrize(
+    "game, ram, rolls_over_at",
+    [
+        ("Asterix", {0x5E: 0x99, 0x5F: 0x99, 0x60: 0}, 1_000_000),
+        ("VideoPinball", {0x32: 0x99, 0x34: 0x99, 0x30: 0}, 1_000_000),
+        ("Tutankham", {0x1A: 0x99, 0x1C: 0x99}, 10_000),
+        ("Frogger", {0x4C: 0x99, 0x4E: 0x99}, 10_000),
+        ("Carnival", {0x2D: 0x99, 0x2E: 0x99}, 100_000),
+        ("WizardOfWor", {0x06: 0x99, 0x08: 0x99}, 200_000),
+    ],
+)
+def test_a_score_goes_on_where_the_games_counter_rolls_over(game, ram, rolls_over_at, monkeypatch):
+    """The oracle is the counter itself: the sum of ALE's own rewards."""
+    counter = []
+
+    class Watched(ale_py.ALEInterface):
+        def act(self, *action):
+            counter.append(super().act(*action))
+            return counter[-1]
+
+    monkeypatch.setattr(ale_py, "ALEInterface", Watched)
+    env, rng = make(f"{game}NoFrameskip-v4"), np.random.default_rng(0)
+    env.reset(seed=1)
+    for _ in range(60):
+        env.step(0)
+    for address, value in ram.items():
+        env.ale.setRAM(address, value)
+    while min(counter) > -5000:
+        _, reward, terminated, _, info = env.step(rng.integers(env.action_space.n))
+        assert reward >= 0 and "episode" not in info
+        if terminated:
+            env.reset()
+    assert reward == 1 and env.score == sum(counter) + rolls_over_at
+
+
+def test_skiings_penalty_stays_negative():
+    env = make("SkiingNoFrameskip-v4")
+    info = env.reset(seed=0)[1]
+    while "episode" not in info:
+        _, reward, _, _, info = env.step(0)
+    assert reward == -1 and -10_000 < info["episode"]["r"] < -8_000  # straight down, missing most gates
 
 
 def test_games_are_cut_at_108000_frames():

@@ -1,7 +1,9 @@
 """Graphed training equals direct training: on a GPU, and anywhere under a model of graph capture."""
 
 import contextlib
+import copy
 import signal
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -66,6 +68,42 @@ def train_with_a_stop(script, monkeypatch, **flags):
 def test_recorded_training_equals_direct_training(script, monkeypatch):
     monkeypatch.setattr(torch.optim, "RAdam", capturable_radam(monkeypatch))
     direct = train(script, "direct")
+    record_graphs(monkeypatch)
+    assert same_weights(direct, train_with_a_stop(script, monkeypatch))
+    assert RecordedGraph.replays > 30
+
+
+def test_graphs_can_be_turned_off_between_starts(monkeypatch):
+    direct = train(dqn_atari, "direct")
+    record_graphs(monkeypatch)
+    train(dqn_atari, "run", stop_at=96)
+    replays = RecordedGraph.replays
+    assert same_weights(direct, train(dqn_atari, "run", cuda_graphs=False))
+    assert RecordedGraph.replays == replays > 0
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_the_warm_up_gives_no_advice_against_capture(monkeypatch, recwarn, enabled):
+    """PyTorch's own warning, from an optimiser that believes it is on a GPU."""
+    parameter = torch.nn.Parameter(torch.ones(1))
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)
+    monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: False)
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device("cuda"))
+    monkeypatch.setattr(torch.accelerator, "current_stream", lambda: SimpleNamespace(is_capturing=lambda: False))
+    record_graphs(monkeypatch)
+
+    def step(tensor):
+        copy.deepcopy(torch.optim.Adam([parameter], capturable=True)).step()  # only a copy has yet to warn
+        return tensor
+
+    dqn_atari.Graphed(step, enabled)(torch.ones(1))
+    assert not recwarn.list
+    step(None)
+    assert "capturable=False" in str(recwarn.pop().message)
+
+
+def record_graphs(monkeypatch):
     monkeypatch.setattr(torch.Tensor, "is_cuda", True)
     monkeypatch.setattr(torch.cuda, "CUDAGraph", RecordedGraph)
     monkeypatch.setattr(torch.cuda, "graph", RecordedGraph.capture)
@@ -73,8 +111,6 @@ def test_recorded_training_equals_direct_training(script, monkeypatch):
     monkeypatch.setattr(torch.cuda, "Stream", lambda: None)
     monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
     monkeypatch.setattr(RecordedGraph, "replays", 0)
-    assert same_weights(direct, train_with_a_stop(script, monkeypatch))
-    assert RecordedGraph.replays > 30
 
 
 def capturable_radam(monkeypatch):
@@ -88,9 +124,7 @@ def capturable_radam(monkeypatch):
 @pytest.mark.parametrize("num_envs", [1, 2])
 def test_graphed_training_equals_direct_training(script, monkeypatch, num_envs):
     """The buffer grows and wraps, the target is updated five times, and the run is resumed once."""
-    with monkeypatch.context() as patch:
-        patch.setattr(script, "Graphed", lambda function: function)
-        direct = train(script, "direct", cuda=True, num_envs=num_envs)
+    direct = train(script, "direct", cuda=True, cuda_graphs=False, num_envs=num_envs)
     graphed = train_with_a_stop(script, monkeypatch, cuda=True, num_envs=num_envs)
     torch.testing.assert_close(weights(graphed), weights(direct))
 
@@ -102,7 +136,6 @@ def test_a_resumed_run_is_bit_identical_on_a_gpu(script, monkeypatch):
 
 
 @pytest.mark.cuda
-def test_a_buffer_on_the_host_gives_the_same_run(monkeypatch):
+def test_a_buffer_on_the_host_gives_the_same_run():
     on_device = train(dqn_atari, "device", cuda=True)
-    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (0, 0))
-    assert same_weights(on_device, train(dqn_atari, "host", cuda=True))
+    assert same_weights(on_device, train(dqn_atari, "host", cuda=True, buffer_device="cpu"))

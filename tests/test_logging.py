@@ -97,13 +97,3 @@ def test_a_script_copied_alone_makes_the_documented_folder(script):
     assert all(scalars(run, tag) for tag in ("charts/SPS", "losses/td_loss", "losses/q_values"))
     assert weights(run)["network.0.weight"].shape == (32, 4, 8, 8)
     assert not (run / "checkpoint.pt").exists()
-
-
-def test_tracking_with_video_logs_an_mp4():
-    words = command(dqn_atari, "run", track=True, capture_video=True, num_envs=2)
-    result = subprocess.run(words, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
-    (video,) = Path("run/videos").glob("*.mp4")
-    (logged,) = Path("run/wandb").glob("offline-run-*/files/media/**/*.mp4")
-    assert logged.read_bytes() == video.read_bytes()
-    assert b"charts/SPS" in next(Path("run/wandb").glob("offline-run-*/*.wandb")).read_bytes()

@@ -1,0 +1,69 @@
+"""The recipes in docs/add-a-variant.md, applied as they are printed."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from support import ROOT, assert_a_pause_changes_nothing, edited, same_weights, train, weights
+from test_learning import TwoRooms
+from test_replay_buffer import CPU, fill
+
+import dqn_atari_layernorm
+from mmdqn_tools.agents import load_agent
+
+GUIDE = (ROOT / "docs/add-a-variant.md").read_text()
+SHORT = dict(total_timesteps=80)
+
+
+def block(heading):
+    return re.search(rf"(?s)### {heading}.*?```\w+\n(.*?)```", GUIDE)[1]
+
+
+def recipe(heading):
+    def side(hunk, marks):
+        return "".join(line[1:] for line in hunk.splitlines(keepends=True) if line[0] in marks)
+
+    return edited(dqn_atari_layernorm, "variant", *[(side(h, " -"), side(h, " +")) for h in block(heading).split("@@\n")])
+
+
+@pytest.mark.parametrize("heading", ["Double DQN", "Add a wrapper", "n-step returns"])
+def test_a_recipe_changes_the_training_and_continues_exactly(heading):
+    unbroken = assert_a_pause_changes_nothing(recipe(heading), stop_at=48, **SHORT)
+    assert not same_weights(unbroken, train(dqn_atari_layernorm, "plain", **SHORT))
+
+
+def test_n_step_returns_equal_a_worked_case():
+    """The reward of step t is -t / 2. Step 1 loses a life, step 6 meets a time limit, and step 9 is the newest."""
+    script = recipe("n-step returns")
+    buffer = script.ReplayBuffer(16, 1, CPU)
+    naive = fill(buffer, [[end] for end in (0, 1, 0, 0, 0, 0, 2, 0, 0, 0)])
+    batch = script.sample_n_steps(buffer, script.Args(batch_size=100, gamma=0.5), np.random.default_rng(0))
+    expected = {0: (-0.25, 1, 0), 1: (-0.5, 1, 0), 2: (-2.25, 4, 1 / 8), 3: (-3.125, 5, 1 / 8), 4: (-3.25, 5, 1 / 4)}
+    expected |= {5: (-2.5, 5, 1 / 2), 7: (-5.5, 8, 1 / 4), 8: (-4, 8, 1 / 2)}  # the return, its last step, the discount
+    assert set(batch[1].tolist()) == set(expected)
+    for obs, first, total, next_obs, discount in zip(*batch, strict=True):
+        worked_total, last, worked_discount = expected[first.item()]
+        assert (total, discount) == (worked_total, worked_discount) and obs[:, 0, 0].tolist() == naive[first.item()][1]
+        assert not discount or next_obs[:, 0, 0].tolist() == naive[last][2]
+
+
+def test_c51_learns_the_true_q_values_and_the_tools_open_it(monkeypatch):
+    script = recipe("A head of another shape")
+    run = train(script, "breakout", total_timesteps=40, n_atoms=11)
+    monkeypatch.setattr(script, "make_env", lambda *_: TwoRooms)
+    flags = dict(total_timesteps=400, gamma=0.5, buffer_size=400, batch_size=8, train_frequency=2, learning_rate=1e-3)
+    rooms = train(script, "rooms", n_atoms=21, **flags)
+    Path("variant.py").unlink()
+    assert load_agent(run).network.log_probabilities(torch.zeros(1, 4, 84, 84)).shape == (1, 4, 11)
+    q_values = load_agent(rooms, env=TwoRooms()).network(torch.tensor(TwoRooms.STACKS))
+    assert q_values.numpy() == pytest.approx(TwoRooms.Q, abs=0.1)
+
+
+def test_a_model_loads_in_ones_own_code():
+    run = train(dqn_atari_layernorm, "runs/breakout", total_timesteps=40)
+    names = {}
+    exec(block("Load a trained model"), names)
+    assert names["q_values"].shape == (1, 4) and names["obs"].shape == (4, 84, 84)
+    torch.testing.assert_close(dict(names["agent"].network.state_dict()), weights(run))

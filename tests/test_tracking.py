@@ -1,0 +1,61 @@
+"""What arrives in Weights & Biases, counted in its offline file."""
+
+import json
+import struct
+import subprocess
+from pathlib import Path
+
+import imageio.v2 as imageio
+from support import command, edited, games
+from wandb.proto.wandb_internal_pb2 import Record
+
+import dqn_atari
+
+BLOCK, HEADER = 32768, 7
+
+
+def records(path):
+    """A .wandb file is a LevelDB log: blocks of fragments, each with a checksum, a length and a kind."""
+    data, position, pending = path.read_bytes(), HEADER, b""
+    while position + HEADER <= len(data):
+        if BLOCK - position % BLOCK < HEADER:
+            position += BLOCK - position % BLOCK
+            continue
+        _, length, kind = struct.unpack_from("<IHB", data, position)
+        pending += data[position + HEADER : position + HEADER + length]
+        position += HEADER + length
+        if kind in (1, 4):  # whole, or the last fragment
+            yield Record.FromString(pending)
+            pending = b""
+
+
+def history(run):
+    for path in sorted(run.glob("wandb/offline-run-*/*.wandb")):
+        for record in records(path):
+            if record.HasField("history"):
+                yield {item.key or "/".join(item.nested_key): json.loads(item.value_json) for item in record.history.item}
+
+
+def test_every_game_arrives_once_and_in_order_over_two_starts():
+    """The first start lasts 16 seconds, well past the point at which a log that reads itself falls silent."""
+    slow = (
+        "            run.log_step(infos)\n",
+        "            run.log_step(infos)\n            time.sleep(0.016 * (global_step < 2000))\n",
+    )
+    script = edited(dqn_atari, "slow", slow)
+    flags = dict(track=True, num_envs=2, total_timesteps=2800, learning_starts=1000, train_frequency=200, end_e=1.0)
+    for start in (dict(stop_at=2000), dict(capture_video=True)):
+        result = subprocess.run(command(script, "run", **flags, **start), capture_output=True, text=True)
+        assert result.returncode == 0, result.stderr
+
+    rows = list(history(Path("run")))
+    names = ("global_step", "charts/episodic_return", "charts/episodic_length")
+    logged = [tuple(row[name] for name in names) for row in rows if "charts/episodic_return" in row]
+    assert logged == games("run") and logged[0][0] < 2000 < logged[-1][0]
+    assert [row["global_step"] for row in rows if "charts/SPS" in row] == list(range(100, 2801, 100))
+    assert [row["global_step"] for row in rows if "losses/td_loss" in row] == list(range(1200, 2801, 100))
+
+    (video,) = Path("run/videos").glob("*.mp4")
+    (sent,) = Path("run/wandb").glob("offline-run-*/files/media/**/*.mp4")
+    assert sent.read_bytes() == video.read_bytes()
+    assert len(imageio.mimread(video)) == 400
