@@ -13,7 +13,7 @@ $(VENV)/.installed: requirements.txt
 	touch $@
 
 demo: setup
-	$(BIN)/python mm_dqn_atari.py --run-dir runs/demo --save-model \
+	$(BIN)/python mm_dqn_atari.py --run-dir runs/demo \
 		--total-timesteps 20000 --learning-starts 2000 --exploration-fraction 0.5 --buffer-size 20000
 	$(BIN)/python -m mmdqn_tools.evaluate runs/demo --games 5 --epsilon 0.05 --video runs/demo/agent.gif
 
@@ -37,8 +37,8 @@ gpu-check: setup
 results: setup
 	OMP_NUM_THREADS=1 $(BIN)/python -m mmdqn_tools.sweep --games Breakout --seeds 1 2 --parallel 2 --out results -- \
 		--total-timesteps 150000 --exploration-fraction 0.667 --learning-starts 10000 --buffer-size 150000 \
-		--save-model --checkpoint-minutes 2
+		--checkpoint-minutes 2
 	OMP_NUM_THREADS=1 $(BIN)/python -m mmdqn_tools.sweep --games Breakout --seeds 1 2 --parallel 2 --out results \
-		--algorithms pqn_atari --vary total-timesteps=500000 -- --exploration-fraction 0.2 --save-model --checkpoint-minutes 2
+		--algorithms pqn_atari --vary total-timesteps=500000 -- --exploration-fraction 0.2 --checkpoint-minutes 2
 	$(BIN)/python -m mmdqn_tools.report results --final-window 50000 --out runs/results-report
 	cp runs/results-report/figures/learning_curves.png results/

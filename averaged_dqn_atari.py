@@ -1265,7 +1265,9 @@ class Checkpointer:
         except (EOFError, ConnectionError):  # a dead worker is no fault of the part
             raise
         except Exception as error:  # a part can be anything, and fail in any way
-            cause = "it holds more than tensors and plain Python values" if "Weights only" in str(error) else f"{error!r:.300}"
+            cause = f"{type(error).__name__}: {error}"
+            if "Weights only" in cause:  # PyTorch's advice is about loading untrusted files
+                cause = "it holds more than tensors and plain Python values"
             if name == "envs":
                 cause += f". Saving an emulator needs ale-py 0.12 or later; this is {version('ale-py')}"
             sys.exit(f"error: {failure} {name!r}: {cause}")
@@ -1275,7 +1277,9 @@ class Checkpointer:
         for name, part in self.parts.items():
             with self.blaming(name, "a checkpoint cannot hold"):
                 if isinstance(part, (*SCALARS, tuple, np.generic)):
-                    raise TypeError(f"a {type(part).__name__} cannot be restored in place, so keep it in a list or a dict")
+                    raise TypeError(
+                        f"a bare {type(part).__name__} cannot be restored in place, so keep it in a list or a dict"
+                    )
                 from_bytes(to_bytes(get_state(part)))
 
     def save(self, header: dict[str, Any]) -> None:

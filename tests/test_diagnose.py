@@ -175,3 +175,13 @@ def test_one_snapshot_compares_the_readings(capsys):
 def test_bad_input_is_named(flags, cause):
     with pytest.raises(SystemExit, match=cause):
         diagnose(".", **flags)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("script", [mm_dqn_atari, averaged_dqn_atari], ids=["merged", "averaged"])
+def test_a_gpu_gives_the_cpus_row(script, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    run = train(script, "run", save_every=192)
+    on_cpu = diagnose(run, epsilon=1)
+    (run / "diagnostics.csv").unlink()
+    pd.testing.assert_frame_equal(diagnose(run, epsilon=1, cuda=True), on_cpu, rtol=1e-2, atol=1e-4)
