@@ -23,7 +23,10 @@ ROOT = Path(__file__).resolve().parents[1]
 REPLAY_SCRIPTS = [dqn_atari, dqn_atari_layernorm, averaged_dqn_atari, mm_dqn_atari]
 SCRIPTS = [*REPLAY_SCRIPTS, pqn_atari]
 PROCESSES = multiprocessing.get_context("forkserver")  # a fresh process without the seconds of importing torch
-PROCESSES.set_forkserver_preload(["support", "torch._dynamo"])
+PROCESSES.set_forkserver_preload(  # only installed packages: the server does not get our sys.path
+    "torch._dynamo torch.utils.tensorboard tensorboard.backend.event_processing.event_accumulator "
+    "ale_py cv2 gymnasium imageio.v2 psutil pytest scipy.stats tyro".split()
+)
 SMALL = dict(
     cuda=False,
     save_model=True,

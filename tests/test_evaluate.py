@@ -39,7 +39,8 @@ def test_follows_a_cleanrl_model_unless_epsilon_says_otherwise(cleanrl_model, mo
     assert evaluate(Args(cleanrl_model.parent, games=1, epsilon=1)) == [0]
 
 
-def test_is_seeded():
+def test_is_seeded(monkeypatch):
+    limit_frames(monkeypatch, "Breakout", 400)
     run = train(dqn_atari, "run", total_timesteps=40)
     first, again, other = (evaluate(Args(run, games=4, epsilon=1, seed=seed)) for seed in (1, 1, 2))
     assert first == again != other

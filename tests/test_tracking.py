@@ -49,9 +49,10 @@ def test_every_game_arrives_once_and_in_order_over_two_starts():
         assert result.returncode == 0, result.stderr
 
     rows = list(history(Path("run")))
-    names = ("global_step", "charts/episodic_return", "charts/episodic_length")
-    logged = [tuple(row[name] for name in names) for row in rows if "charts/episodic_return" in row]
-    assert logged == games("run") and logged[0][0] < 2000 < logged[-1][0]
+    played = games("run")
+    assert played[0][0] < 2000 < played[-1][0]
+    for column, tag in enumerate(["charts/episodic_return", "charts/episodic_length"], start=1):
+        assert [(row["global_step"], row[tag]) for row in rows if tag in row] == [(game[0], game[column]) for game in played]
     assert [row["global_step"] for row in rows if "charts/SPS" in row] == list(range(100, 2801, 100))
     assert [row["global_step"] for row in rows if "losses/td_loss" in row] == list(range(1200, 2801, 100))
 
