@@ -18,7 +18,7 @@ from scipy import stats
 from mmdqn_tools.agents import find_weights as find_weights
 from mmdqn_tools.agents import load_agent
 from mmdqn_tools.agents import trained_on as trained_on
-from mmdqn_tools.playing import play_steps
+from mmdqn_tools.playing import check_play_flags, play_steps
 
 STEPS_PER_SECOND = 15
 
@@ -62,12 +62,7 @@ def summarise(scores: list[float]) -> str:
 
 
 def check_args(args: Args) -> None:
-    if args.games < 1:
-        sys.exit(f"error: --games must be at least 1, not {args.games}")
-    if not 0 <= args.epsilon <= 1:
-        sys.exit(f"error: --epsilon must be between 0 and 1, not {args.epsilon}")
-    if args.seed < 0:
-        sys.exit(f"error: --seed must be at least 0, not {args.seed}")
+    check_play_flags(args.games, args.epsilon, args.seed)
     if not args.video_seconds > 0:
         sys.exit(f"error: --video-seconds must be positive, not {args.video_seconds}")
     if args.video and (args.video.suffix.lower() not in (".mp4", ".gif") or not args.video.parent.is_dir()):

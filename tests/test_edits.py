@@ -94,8 +94,9 @@ def test_the_full_action_set_is_played():
 @pytest.mark.parametrize("parent, num_envs", [(dqn_atari, 1), (pqn_atari, 2)], ids=["dqn", "pqn"])
 def test_wrappers_with_state_of_their_own_continue_exactly(parent, num_envs):
     script = edited(parent, "variant", (OUTSIDE, WRAPPERS))
-    unbroken = assert_a_pause_changes_nothing(script, stop_at=48, num_envs=num_envs, total_timesteps=96)
-    assert not same_weights(unbroken, train(parent, "plain", num_envs=num_envs, total_timesteps=96))
+    flags = dict(num_envs=num_envs, total_timesteps=64, batch_size=24)  # large batches, which meet the restored frame
+    unbroken = assert_a_pause_changes_nothing(script, stop_at=42, **flags)
+    assert not same_weights(unbroken, train(parent, "plain", **flags))
 
 
 def test_a_run_does_not_continue_under_other_wrappers():

@@ -22,7 +22,7 @@ from mmdqn_tools.diagnose.readings import print_readings, require_copies
 from mmdqn_tools.diagnose.table import Table
 from mmdqn_tools.diagnose.targets import target_measures
 from mmdqn_tools.diagnose.values import Experience, experience, value_measures
-from mmdqn_tools.playing import play_steps
+from mmdqn_tools.playing import check_play_flags, play_steps
 
 STATES = 512  # on which the target is compared with the online network
 
@@ -46,12 +46,7 @@ class Task(NamedTuple):
 def check_args(args: Args) -> None:
     if not args.runs.exists():
         sys.exit(f"error: {args.runs} does not exist")
-    if args.games < 1:
-        sys.exit(f"error: --games must be at least 1, not {args.games}")
-    if not 0 <= args.epsilon <= 1:
-        sys.exit(f"error: --epsilon must be between 0 and 1, not {args.epsilon}")
-    if args.seed < 0:
-        sys.exit(f"error: --seed must be at least 0, not {args.seed}")
+    check_play_flags(args.games, args.epsilon, args.seed)
 
 
 @contextmanager
