@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: setup demo test test-slurm gpu-check results
+.PHONY: setup demo test test-slurm gpu-check results results-pong
 
 setup: $(VENV)/.installed
 
@@ -44,3 +44,11 @@ results: setup
 		--algorithms pqn_atari --vary total-timesteps=500000 -- --exploration-fraction 0.2 --checkpoint-minutes 2
 	$(BIN)/python -m mmdqn_tools.report results --final-window 50000 --out runs/results-report
 	cp runs/results-report/figures/learning_curves.png results/
+
+# Seed 1 on Pong: about a day of one core in all. Repeat the command to continue.
+results-pong: setup
+	OMP_NUM_THREADS=1 $(BIN)/python -m mmdqn_tools.sweep --games Pong --seeds 1 --parallel 2 --out results \
+		--algorithms mm_dqn_atari dqn_atari_layernorm dqn_atari -- \
+		--total-timesteps 1000000 --buffer-size 100000 --learning-starts 10000 --checkpoint-minutes 5
+	OMP_NUM_THREADS=1 $(BIN)/python -m mmdqn_tools.sweep --games Pong --seeds 1 --out results \
+		--algorithms pqn_atari -- --total-timesteps 2000000 --checkpoint-minutes 5
