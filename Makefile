@@ -3,15 +3,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: setup demo test test-slurm gpu-check results results-pong
+# The install compiles nothing, so Python must be free to keep what it compiles.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: setup demo test lint pytest test-slurm gpu-check results results-pong
 
 setup: $(VENV)/.installed
 
 $(VENV)/.installed: requirements.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile -r requirements.txt
-	@# pip would compile on one core. A few files in the packages are for other Pythons, and fail.
-	@$(BIN)/python -W ignore -m compileall -qq -j 0 $(VENV)/lib || true
 	touch $@
 
 demo: setup
@@ -20,9 +21,14 @@ demo: setup
 	$(BIN)/python -m mmdqn_tools.evaluate runs/demo --games 5 --epsilon 0.05 --video runs/demo/agent.gif
 
 test: setup
+	@$(MAKE) --no-print-directory --jobs 2 lint pytest
+
+lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+pytest: setup
 	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal
 
 test-slurm: setup

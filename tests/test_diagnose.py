@@ -68,8 +68,9 @@ def test_the_states_are_a_uniform_sample_of_all_games():
     assert np.histogram(seen.states, 3, (0, 3000))[0] == pytest.approx([100] * 3, abs=25)
 
 
-def test_a_constant_q():
+def test_a_constant_q(monkeypatch):
     """The agent stands still in Freeway, which earns nothing."""
+    limit_frames(monkeypatch, "Freeway", 2000)
     run = train(dqn_atari, "run", env_id="FreewayNoFrameskip-v4", total_timesteps=8, save_every=8)
     (path,) = run.glob("snapshots/*")
     saved = torch.load(path)

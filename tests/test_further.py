@@ -22,7 +22,8 @@ def equal(first, second):
     return first.keys() == second.keys() and all(torch.equal(first[name], second[name]) for name in first)
 
 
-def test_pauses_and_snapshots_change_no_result(script):
+def test_pauses_and_snapshots_change_no_result(distinct_script):
+    script = distinct_script
     flags = dict(total_timesteps=104)
     paused = train(script, "run", stop_at=61, save_every=32, **flags)
     reached = 64 if script is pqn_atari else 61  # its rollouts are of 8 steps

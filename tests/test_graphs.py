@@ -65,7 +65,8 @@ def train_with_a_stop(script, monkeypatch, **flags):
     return train(script, "graphed", **flags)
 
 
-def test_recorded_training_equals_direct_training(script, monkeypatch):
+def test_recorded_training_equals_direct_training(distinct_script, monkeypatch):
+    script = distinct_script
     monkeypatch.setattr(torch.optim, "RAdam", capturable_radam(monkeypatch))
     direct = train(script, "direct")
     record_graphs(monkeypatch)

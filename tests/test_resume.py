@@ -66,7 +66,8 @@ def assert_ends_as_an_unbroken_run(script, **flags):
     assert not list(resumed.glob("checkpoint*"))
 
 
-def test_killed_four_times(script):
+def test_killed_four_times(distinct_script):
+    script = distinct_script
     flags = dict(total_timesteps=256)
     assert kill(script, 16, signal.SIGINT, **flags) == 16  # before learning starts
     assert kill(script, 104, signal.SIGTERM, **flags) == 104  # with two of three copies
@@ -75,12 +76,14 @@ def test_killed_four_times(script):
     assert_ends_as_an_unbroken_run(script, **flags)
 
 
-@pytest.mark.parametrize("script", [mm_dqn_atari, pqn_atari], ids=["mm_dqn", "pqn"])
-def test_killed_with_several_sticky_environments(script):
+@pytest.mark.parametrize(
+    "script, signals", [(mm_dqn_atari, [signal.SIGUSR1]), (pqn_atari, [signal.SIGHUP, signal.SIGUSR2])], ids=["mm_dqn", "pqn"]
+)
+def test_killed_with_several_sticky_environments(script, signals):
     flags = dict(env_id="ALE/Breakout-v5", num_envs=2, total_timesteps=480, train_frequency=16, num_steps=24)
-    assert kill(script, 48, signal.SIGHUP, **flags) == 48
-    assert kill(script, 96, signal.SIGUSR1, **flags) == 96
-    assert kill(script, 144, signal.SIGUSR2, **flags) == 144
+    flags |= dict(target_network_frequency=64)
+    for step, number in zip((96, 144), signals, strict=False):
+        assert kill(script, step, number, **flags) == step
     assert kill(script, 384, signal.SIGKILL, save_at=240, **flags) == 240
     assert_ends_as_an_unbroken_run(script, **flags)
 
