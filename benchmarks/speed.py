@@ -1,6 +1,7 @@
 """Steady-state speed and peak memory on Breakout, beside the bare emulator, Stable-Baselines3 and CleanRL."""
 
 import shlex
+import statistics
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -24,6 +25,8 @@ RATIOS = [
     ("pqn_atari", "CleanRL PQN"),
     ("pqn_atari", "8 bare emulators"),
 ]
+RUN_STEPS = 10_000_000
+RUNS_PER_ALGORITHM = 54 * 4  # the paper's games and seeds
 
 
 @dataclass
@@ -59,6 +62,16 @@ def contenders(args: Args) -> dict[str, Contender]:
     return {name: found[name] for name in args.only or found}
 
 
+def print_costs(speeds: dict[str, float]) -> None:
+    hours = {name: RUN_STEPS / speeds[name] / 3600 for name in ALGORITHMS if name in speeds}
+    if len(hours) == len(ALGORITHMS):
+        hours["all five"] = sum(hours.values())
+    if hours:
+        print("\n| Cost of | Hours for a run of 10M steps | Hours for 54 games × 4 seeds |\n|---|---|---|")
+    for name, one_run in hours.items():
+        print(f"| {name} | {one_run:,.1f} | {one_run * RUNS_PER_ALGORITHM:,.0f} |")
+
+
 def main(args: Args) -> None:
     if args.repeats < 1:
         sys.exit("error: --repeats must be at least 1")
@@ -70,6 +83,7 @@ def main(args: Args) -> None:
         if first in results and second in results:
             ratios = [a.speed / b.speed for a, b in zip(results[first], results[second], strict=True)]
             print(f"| {first} | {second} | {spread(ratios, 2)} |")
+    print_costs({name: statistics.median(run.speed for run in runs) for name, runs in results.items()})
 
 
 if __name__ == "__main__":

@@ -6,10 +6,13 @@ from pathlib import Path
 import gymnasium as gym
 import pytest
 import torch
+from report_support import write_run
 from support import ROOT, train
 
 import mm_dqn_atari
-from benchmarks import checkpoint, dqn_agreement, merge_effect, pqn_agreement, sharing, speed, step_profile
+from benchmarks import checkpoint, curves, dqn_agreement, merge_effect, pqn_agreement, sharing, speed, step_profile
+from mmdqn_tools import ALGORITHMS
+from mmdqn_tools.report.read_folders import read_folders
 
 LIGHT = "--buffer-size 2000 --batch-size 1 --train-frequency 500 --end-e 1"
 PEER = ROOT / "tests/fixtures/peer"
@@ -21,14 +24,36 @@ def rows(text):
 
 def test_every_benchmark_has_a_test():
     commands = {path.stem for path in ROOT.glob("benchmarks/*.py") if "tyro.cli(" in path.read_text()}
-    tested = {"checkpoint", "dqn_agreement", "merge_effect", "pqn_agreement", "sharing", "speed", "step_profile"}
+    tested = {"checkpoint", "curves", "dqn_agreement", "merge_effect", "pqn_agreement", "sharing", "speed", "step_profile"}
     assert commands - {"contender"} == tested | {"report_speed"}  # that one is with the report's tests
 
 
 def test_speed(capsys):
     names = ("bare emulator", "dqn_atari", "Stable-Baselines3 DQN")
     speed.main(speed.Args(repeats=1, seconds=0, only=names, flags=LIGHT))
-    assert rows(capsys.readouterr().out) == ["Contender", *names, "Speed of", "dqn_atari", "dqn_atari"]
+    assert rows(capsys.readouterr().out) == ["Contender", *names, "Speed of", *["dqn_atari"] * 2, "Cost of", "dqn_atari"]
+
+
+def test_the_cost_of_a_run_and_of_the_study(capsys):
+    speed.print_costs({"bare emulator": 1.0} | dict(zip(ALGORITHMS, [1000, 500, 250, 500, 2000], strict=True)))
+    printed = capsys.readouterr().out
+    assert rows(printed) == ["Cost of", *ALGORITHMS, "all five"]
+    assert "| dqn_atari | 2.8 | 600 |" in printed and "| all five | 26.4 | 5,700 |" in printed
+
+
+def test_curves_cover_each_run_as_far_as_it_has_come(capsys):
+    games = [(100, -21), (200, -20), (300, 4), (400, 11)]
+    write_run("a", games, algorithm="mm_dqn_atari", finished=False, global_step=450, count=4)
+    write_run("b", games[:3], 300, count=3)
+    write_run("other game", games, 400, game="Breakout", count=4)
+    curves.main(curves.Args(Path("runs"), last=2, figure=Path("curves.png")))
+    printed = capsys.readouterr().out.splitlines()[2:]
+    assert printed == ["| DQN | 1 | 300 | -8.0 | 0.12 |", "| MM-DQN | 1 | 450 of 1,000 | 7.5 | 0.12 |"]
+    assert Path("curves.png").read_bytes().startswith(b"\x89PNG")
+    (line,) = curves.draw(read_folders(Path("runs/a"), [], keep_unfinished=True), "Pong", 2).axes[0].lines
+    assert line.get_xydata().tolist() == [[100, -21], [200, -20.5], [300, -8], [400, 7.5]]
+    with pytest.raises(SystemExit, match="has logged a game of Qbert"):
+        curves.main(curves.Args(Path("runs"), game="qbert"))
 
 
 def test_sharing(capsys):

@@ -78,8 +78,9 @@ def test_the_kept_runs_raise_no_alarm(saved_again):
     for path in logs if saved_again else []:
         header, *lines = path.read_text().replace(",", ";").replace(".", ",").splitlines()
         path.write_bytes("\r\n".join(["\ufeff" + header, *lines]).encode())
-    runs, notes = read()
-    assert len(runs) == len(logs) >= 10 and notes == ""
+    notes = []
+    runs = read_folders(Path("runs"), notes, keep_unfinished=True)
+    assert len(runs) == len(logs) >= 10 and notes == []
 
 
 def test_until_scores_all_runs_at_one_step_and_names_those_short_of_it():
