@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 # The install compiles nothing, so Python must be free to keep what it compiles.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo test lint pytest test-slurm gpu-check results results-pong
+.PHONY: setup demo test lint pytest test-slurm gpu-check results results-pong results-breakout results-report
 
 setup: $(VENV)/.installed
 
@@ -43,18 +43,24 @@ gpu-check: setup
 
 # Trains the runs that results/ lacks, and reports them all. Delete a run's folder to repeat it.
 results: setup
-	OMP_NUM_THREADS=1 $(BIN)/python -m mmdqn_tools.sweep --games Breakout --seeds 1 2 --parallel 2 --out results -- \
+	@$(MAKE) --no-print-directory --jobs 1 results-pong results-breakout results-report
+
+SWEEP := OMP_NUM_THREADS=1 $(BIN)/python -m mmdqn_tools.sweep --parallel 2 --out results
+
+results-pong: setup
+	$(SWEEP) --games Pong --seeds 1 --algorithms mm_dqn_atari dqn_atari_layernorm dqn_atari -- \
+		--total-timesteps 1000000 --buffer-size 100000 --learning-starts 10000 --save-every 50000 --checkpoint-minutes 5
+	$(SWEEP) --games Pong --seeds 1 --algorithms pqn_atari -- --total-timesteps 2000000 --checkpoint-minutes 5
+
+results-breakout: setup
+	$(SWEEP) --games Breakout --seeds 1 2 -- \
 		--total-timesteps 150000 --exploration-fraction 0.667 --learning-starts 10000 --buffer-size 150000 \
 		--checkpoint-minutes 2
-	OMP_NUM_THREADS=1 $(BIN)/python -m mmdqn_tools.sweep --games Breakout --seeds 1 2 --parallel 2 --out results \
-		--algorithms pqn_atari --vary total-timesteps=500000 -- --exploration-fraction 0.2 --checkpoint-minutes 2
-	$(BIN)/python -m mmdqn_tools.report results --final-window 50000 --out runs/results-report
-	cp runs/results-report/figures/learning_curves.png results/
+	$(SWEEP) --games Breakout --seeds 1 2 --algorithms pqn_atari --vary total-timesteps=500000 -- \
+		--exploration-fraction 0.2 --checkpoint-minutes 2
 
-# Seed 1 on Pong: about a day of one core in all. Repeat the command to continue.
-results-pong: setup
-	OMP_NUM_THREADS=1 $(BIN)/python -m mmdqn_tools.sweep --games Pong --seeds 1 --parallel 2 --out results \
-		--algorithms mm_dqn_atari dqn_atari_layernorm dqn_atari -- \
-		--total-timesteps 1000000 --buffer-size 100000 --learning-starts 10000 --checkpoint-minutes 5
-	OMP_NUM_THREADS=1 $(BIN)/python -m mmdqn_tools.sweep --games Pong --seeds 1 --out results \
-		--algorithms pqn_atari -- --total-timesteps 2000000 --checkpoint-minutes 5
+# Trains nothing: the tables and figures of the logs as they are.
+results-report: setup
+	$(BIN)/python -m benchmarks.curves results --game Pong --last 20 --figure results/pong.png
+	$(BIN)/python -m mmdqn_tools.report results/Breakout* --final-window 50000 --out runs/results-report
+	cp runs/results-report/figures/learning_curves.png results/
