@@ -16,9 +16,13 @@ $(VENV)/.installed: requirements.txt
 	touch $@
 
 demo: setup
-	$(BIN)/python mm_dqn_atari.py --run-dir runs/demo \
-		--total-timesteps 20000 --learning-starts 2000 --exploration-fraction 0.5 --buffer-size 20000
-	$(BIN)/python -m mmdqn_tools.evaluate runs/demo --games 5 --epsilon 0.05 --video runs/demo/agent.gif
+	@printf '\n%s\n\n' "1 of 2: a NEW MM-DQN agent trains on Pong for 4,000 steps, far too few to win."
+	$(BIN)/python mm_dqn_atari.py --env-id PongNoFrameskip-v4 --run-dir runs/pong-demo \
+		--total-timesteps 4000 --learning-starts 1000 --buffer-size 4000
+	@printf '\n%s\n\n' "2 of 2: the KEPT agent plays. It is a LayerNorm DQN that trained for 500,000 steps: see docs/results.md."
+	$(BIN)/python -m mmdqn_tools.evaluate results/pong.cleanrl_model --env-id PongNoFrameskip-v4 \
+		--script dqn_atari_layernorm.py --games 1 --video runs/kept_agent.gif --video-seconds 300
+	@printf '\n%s\n' "runs/kept_agent.gif shows the kept agent, with the green paddle. The new agent is in runs/pong-demo."
 
 test: setup
 	@$(MAKE) --no-print-directory --jobs 2 lint pytest

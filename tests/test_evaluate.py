@@ -4,7 +4,7 @@ from pathlib import Path
 import imageio.v2 as imageio
 import pytest
 import torch
-from support import edited, limit_frames, train
+from support import ROOT, edited, limit_frames, train
 from torch import nn
 
 import dqn_atari
@@ -37,6 +37,13 @@ def test_follows_a_cleanrl_model_unless_epsilon_says_otherwise(cleanrl_model, mo
     limit_frames(monkeypatch, "Freeway", 900)
     assert evaluate(Args(cleanrl_model, games=1, epsilon=0))[0] >= 1
     assert evaluate(Args(cleanrl_model.parent, games=1, epsilon=1)) == [0]
+
+
+def test_the_kept_agent_outplays_the_computer(monkeypatch):
+    limit_frames(monkeypatch, "Pong", 3000)
+    agent, script = ROOT / "results/pong.cleanrl_model", ROOT / "dqn_atari_layernorm.py"
+    (lead,) = evaluate(Args(agent, games=1, env_id="PongNoFrameskip-v4", script=script))
+    assert lead >= 2
 
 
 def test_is_seeded(monkeypatch):

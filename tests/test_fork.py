@@ -66,3 +66,8 @@ def test_the_pasted_method_learns_the_true_q_values():
     shares = [share for _, share in scalars("logs", "merge/older_share")]
     assert len(host["memory"]) == 10 and shares[0] == 0 and min(shares[1:]) > 0
     assert not torch.equal(host["target_network"][0].weight, host["q_network"][0].weight)
+
+
+def test_the_readme_quotes_the_script():
+    quoted = re.search(r"(?s)```python\n(.*?)```", (ROOT / "README.md").read_text())[1]
+    assert "def update_target" in quoted and textwrap.indent(quoted, "    ") in (ROOT / "mm_dqn_atari.py").read_text()
