@@ -19,9 +19,9 @@ demo: setup
 	@printf '\n%s\n\n' "1 of 2: a NEW MM-DQN agent trains on Pong for 4,000 steps, far too few to win."
 	$(BIN)/python mm_dqn_atari.py --env-id PongNoFrameskip-v4 --run-dir runs/pong-demo \
 		--total-timesteps 4000 --learning-starts 1000 --buffer-size 4000
-	@printf '\n%s\n\n' "2 of 2: the KEPT agent plays. It is a LayerNorm DQN that trained for 500,000 steps: see docs/results.md."
+	@printf '\n%s\n\n' "2 of 2: the KEPT agent plays. It is an MM-DQN that trained for 600,000 steps: see docs/results.md."
 	$(BIN)/python -m mmdqn_tools.evaluate results/pong.cleanrl_model --env-id PongNoFrameskip-v4 \
-		--script dqn_atari_layernorm.py --games 1 --video runs/kept_agent.gif --video-seconds 300
+		--script mm_dqn_atari.py --games 1 --video runs/kept_agent.gif --video-seconds 300
 	@printf '\n%s\n' "runs/kept_agent.gif shows the kept agent, with the green paddle. The new agent is in runs/pong-demo."
 
 test: setup
@@ -54,7 +54,8 @@ SWEEP := OMP_NUM_THREADS=1 $(BIN)/python -m mmdqn_tools.sweep --parallel 2 --out
 results-pong: setup
 	$(SWEEP) --games Pong --seeds 1 --algorithms mm_dqn_atari dqn_atari_layernorm dqn_atari -- \
 		--total-timesteps 1000000 --buffer-size 100000 --learning-starts 10000 --save-every 50000 --checkpoint-minutes 5
-	$(SWEEP) --games Pong --seeds 1 --algorithms pqn_atari -- --total-timesteps 2000000 --checkpoint-minutes 5
+	$(SWEEP) --games Pong --seeds 1 --algorithms pqn_atari -- \
+		--total-timesteps 2000000 --save-every 100000 --checkpoint-minutes 5
 
 results-breakout: setup
 	$(SWEEP) --games Breakout --seeds 1 2 -- \

@@ -41,7 +41,7 @@ def test_follows_a_cleanrl_model_unless_epsilon_says_otherwise(cleanrl_model, mo
 
 def test_the_kept_agent_outplays_the_computer(monkeypatch):
     limit_frames(monkeypatch, "Pong", 3000)
-    agent, script = ROOT / "results/pong.cleanrl_model", ROOT / "dqn_atari_layernorm.py"
+    agent, script = ROOT / "results/pong.cleanrl_model", ROOT / "mm_dqn_atari.py"
     (lead,) = evaluate(Args(agent, games=1, env_id="PongNoFrameskip-v4", script=script))
     assert lead >= 2
 
