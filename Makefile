@@ -57,10 +57,17 @@ results-pong: setup
 	$(SWEEP) --games Pong --seeds 1 --algorithms pqn_atari -- \
 		--total-timesteps 2000000 --save-every 100000 --checkpoint-minutes 5
 
+SHORT := --total-timesteps 150000 --exploration-fraction 0.667 --learning-starts 10000 --buffer-size 150000
+
+# Snapshots are for the diagnostics: of both controls, and of seed 1 of the two methods that they stand between.
 results-breakout: setup
-	$(SWEEP) --games Breakout --seeds 1 2 -- \
-		--total-timesteps 150000 --exploration-fraction 0.667 --learning-starts 10000 --buffer-size 150000 \
-		--checkpoint-minutes 2
+	$(SWEEP) --games Breakout --seeds 1 --algorithms dqn_atari_layernorm mm_dqn_atari -- \
+		$(SHORT) --save-every 25000 --checkpoint-minutes 5
+	$(SWEEP) --games Breakout --seeds 1 2 --variants \
+		'hard_copy_2000: dqn_atari_layernorm --target-network-frequency 2000' \
+		'merge_uniform: mm_dqn_atari --merge-weighting uniform' -- \
+		$(SHORT) --save-every 25000 --checkpoint-minutes 5
+	$(SWEEP) --games Breakout --seeds 1 2 -- $(SHORT) --checkpoint-minutes 2
 	$(SWEEP) --games Breakout --seeds 1 2 --algorithms pqn_atari --vary total-timesteps=500000 -- \
 		--exploration-fraction 0.2 --checkpoint-minutes 2
 
@@ -69,3 +76,6 @@ results-report: setup
 	$(BIN)/python -m benchmarks.curves results --game Pong --last 20 --figure results/pong.png
 	$(BIN)/python -m mmdqn_tools.report results/Breakout* --final-window 50000 --out runs/results-report
 	cp runs/results-report/figures/learning_curves.png results/
+	$(BIN)/python -m mmdqn_tools.report results/Breakout* --until 90000 --final-window 20000 --out runs/results-lag \
+		--algorithms dqn_atari_layernorm mm_dqn_atari hard_copy_2000 --baseline dqn_atari_layernorm
+	cp runs/results-lag/figures/figure4.png results/lag.png
