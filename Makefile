@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 # The install compiles nothing, so Python must be free to keep what it compiles.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo test lint pytest test-slurm gpu-check results results-pong results-breakout results-report
+.PHONY: setup demo test lint pytest test-slow test-slurm gpu-check results results-pong results-breakout results-report
 
 setup: $(VENV)/.installed
 
@@ -34,6 +34,9 @@ lint: setup
 
 pytest: setup
 	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal
+
+test-slow: setup
+	$(BIN)/pytest --quiet --numprocesses auto --dist worksteal -m slow
 
 test-slurm: setup
 	$(BIN)/pytest -m slurm

@@ -2,11 +2,11 @@
 
 import fnmatch
 import json
-import os
 from pathlib import Path
 
 import numpy as np
 
+from mmdqn_tools._folders import walk_study
 from mmdqn_tools.report.damage import check_whole
 from mmdqn_tools.report.notes import Note
 from mmdqn_tools.report.read_cleanrl import EVENT_FILES, read_cleanrl
@@ -55,11 +55,8 @@ def read_ours(folder: Path, notes: list[str] | None = None, keep_unfinished: boo
 
 def read_folders(root: Path, notes: list[str], keep_unfinished: bool = False) -> list[Result]:
     """Every run in or below `root`, in the order of their paths."""
-    results, seen = [], set()
-    for name, subfolders, files in os.walk(root, followlinks=True):
-        folder = Path(name)
-        subfolders[:] = [] if folder.resolve() in seen else sorted(set(subfolders) - {"wandb"})  # it links to the logs
-        seen.add(folder.resolve())
+    results = []
+    for folder, files in walk_study(root):
         try:
             if "episodes.csv" in files or ("config.json" in files and not fnmatch.filter(files, EVENT_FILES)):
                 results.append(read_ours(folder, notes, keep_unfinished))

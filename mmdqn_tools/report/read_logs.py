@@ -8,12 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from mmdqn_tools._diagnostic_columns import MEASURES, SHARE
 from mmdqn_tools.report.spreadsheet import NO_SCORE, common_mark, find_header, number, rows_below
 
 COLUMNS = ["global_step", "episodic_return", "q_value"]
 LENGTH = "episodic_length"
-MEASURES = "predicted_q realised_return overestimation action_gap target_gap target_disagreement target_age".split()
-SHARE = "older_share_"  # and a layer's name
 AS_WRITTEN = "global_step,episodic_return,episodic_length,q_value\n"
 
 

@@ -17,7 +17,7 @@ from mmdqn_tools.sweep.__main__ import main
 from mmdqn_tools.sweep.plan import plan
 from mmdqn_tools.sweep.progress import Progress
 
-STAND_IN = str(ROOT / "tests" / "test_sweep_stand_in.py")
+STAND_IN = str(ROOT / "tests/tools/sweep/test_sweep_stand_in.py")
 TINY = "--no-cuda --buffer-size 100 --batch-size 2 --learning-starts 50 --train-frequency 50 --total-timesteps 120"
 
 

@@ -13,7 +13,7 @@ import dqn_atari
 from mmdqn_tools.sweep import __main__ as command
 from mmdqn_tools.sweep import gpus, plan
 
-STAND_IN = ROOT / "tests" / "test_sweep_stand_in.py"
+STAND_IN = ROOT / "tests/tools/sweep/test_sweep_stand_in.py"
 
 
 @pytest.fixture

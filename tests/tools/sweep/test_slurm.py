@@ -51,7 +51,7 @@ StorageType=accounting_storage/mysql
 StorageHost=localhost
 StorageUser=root
 """
-STAND_IN = ROOT / "tests" / "test_sweep_stand_in.py"
+STAND_IN = ROOT / "tests/tools/sweep/test_sweep_stand_in.py"
 
 
 def slurm(*command):

@@ -17,7 +17,7 @@ from mmdqn_tools.sweep import backlog, cluster, slurm
 from mmdqn_tools.sweep.__main__ import main
 from mmdqn_tools.sweep.slurm_task import Task
 
-STAND_IN = str(ROOT / "tests" / "test_sweep_stand_in.py")
+STAND_IN = str(ROOT / "tests/tools/sweep/test_sweep_stand_in.py")
 FULL = "sbatch: error: QOSMaxSubmitJobPerUserLimit\nsbatch: error: Batch job submission failed"
 
 
