@@ -7,9 +7,9 @@ import subprocess
 import time
 from collections.abc import Sequence
 
-import psutil
 import torch
 
+from mmdqn_tools._machine import usable_cores as usable_cores
 from mmdqn_tools.sweep.job import PROCESS_BYTES as PROCESS_BYTES
 from mmdqn_tools.sweep.job import Job
 from mmdqn_tools.sweep.memory import check_memory as check_memory
@@ -22,10 +22,6 @@ def visible_gpus() -> list[str]:
     """The names that CUDA_VISIBLE_DEVICES takes for the GPUs that this process may use."""
     count = torch.cuda.device_count()
     return os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")[:count]
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else psutil.cpu_count()
 
 
 def slot_environment(slot: int, slots: int, gpus: Sequence[str], cores: int) -> dict[str, str]:
