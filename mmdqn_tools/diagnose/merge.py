@@ -34,7 +34,11 @@ def merge_weights(script: ModuleType, network: nn.Module, memory: list[Params], 
 
 def merge_shares(script: ModuleType, network: nn.Module, memory: list[Params], states: Tensor, args: Any) -> Params:
     """For each tensor, the older copies' shares as (copies - 1, *shape), in a merge with the run's flags."""
-    weights = merge_weights(script, network, memory, states[: args.sensitivity_samples], args.merge_weighting == "uniform")
+    sample = states[: args.sensitivity_samples]
+    if args.merge_weighting == "newest":
+        weights = merge_weights(script, network, memory[-1:], sample, uniform=False) * len(memory)
+    else:
+        weights = merge_weights(script, network, memory, sample, args.merge_weighting == "uniform")
     relative = args.recency_scale == "relative"
     return {name: script.older_shares(weights, name, args.recency_prior, relative) for name in memory[-1]}
 

@@ -8,7 +8,8 @@ from typing import Any
 import pandas as pd
 
 import dqn_atari
-from mmdqn_tools.report.read_logs import MEASURES, SHARE, numbers_of
+from mmdqn_tools._diagnostic_columns import LATER_MEASURES, MEASURES, SHARE
+from mmdqn_tools.report.read_logs import numbers_of
 
 COLUMNS = ["global_step", "score", *MEASURES]
 
@@ -24,7 +25,7 @@ class Table:
         if not self.path.exists():
             return
         try:
-            table = numbers_of(self.path.read_text(encoding="utf-8-sig"), COLUMNS, (SHARE,))
+            table = numbers_of(self.path.read_text(encoding="utf-8-sig"), COLUMNS, (SHARE, *LATER_MEASURES))
             rows = {int(row.pop("global_step")): row for row in table.to_dict("records")}
             earlier = json.loads(self.settings_path.read_text()) if self.settings_path.exists() else settings
         except (ValueError, csv.Error) as error:
@@ -38,7 +39,7 @@ class Table:
         is_first = not self.rows
         self.rows[step] = row
         table = pd.DataFrame([{"global_step": step} | self.rows[step] for step in sorted(self.rows)])
-        columns = COLUMNS + [name for name in table.columns if name not in COLUMNS]
+        columns = list(dict.fromkeys([*COLUMNS, *LATER_MEASURES, *table.columns]))
         text = table.reindex(columns=columns).to_csv(index=False)
         if is_first:  # a kill between the two writes must not leave old rows under new settings
             self.path.unlink(missing_ok=True)

@@ -8,12 +8,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 import dqn_atari
+from mmdqn_tools._diagnostic_columns import SHARE
 from mmdqn_tools.agents import Agent
 from mmdqn_tools.diagnose.merge import Params, layer_share, layers, merge_age, merge_shares
-from mmdqn_tools.report.read_logs import SHARE
 
 AGE_STATES = 64  # a merge's age takes two derivatives of the network for each copy
 
@@ -66,6 +67,24 @@ def stored_copies(agent: Agent, device: Any) -> list[Params]:
     return [{name: value.to(device) for name, value in params.items()} for params in agent.saved.get("memory", [])]
 
 
+def _copies(agent: Agent) -> list[Params]:
+    """MM-DQN's memory, or the filled slots of Averaged DQN's ring. A variant may keep something else under either name."""
+    names = agent.network.state_dict().keys()
+    ring = agent.saved.get("averaged_network", {})
+    if "stored" in ring:
+        stacks = {name: ring[f"copies.{name}"] for name, _ in agent.network.named_parameters()}
+        filled = min(int(ring["stored"]), agent.args.memory_size)
+        return [{name: stack[slot] for name, stack in stacks.items()} for slot in range(filled)]
+    memory = agent.saved.get("memory")
+    are_copies = isinstance(memory, list) and all(isinstance(params, dict) and params.keys() <= names for params in memory)
+    return agent.saved["memory"] if are_copies else []
+
+
+def _mean_best_q(network: nn.Module, params: Params, states: Tensor) -> float:
+    params = {name: value.to(states.device) for name, value in params.items()}
+    return torch.func.functional_call(network, params, states).amax(dim=1).mean().item()
+
+
 def target_measures(agent: Agent, states: Tensor) -> dict[str, float]:
     """Nothing for PQN or for a final model, which have no target."""
     if "target_network" not in agent.saved:
@@ -78,6 +97,8 @@ def target_measures(agent: Agent, states: Tensor) -> dict[str, float]:
         "target_gap": (target.amax(dim=1) - online.amax(dim=1)).mean().item(),
         "target_disagreement": (target.argmax(dim=1) != online.argmax(dim=1)).double().mean().item(),
     }
+    if best_q := [_mean_best_q(agent.network, params, states) for params in _copies(agent)]:
+        measures["copies_gap"] = sum(best_q) / len(best_q) - online.amax(dim=1).mean().item()
     if not has_a_known_rule(agent.script):
         return measures
     fresh_age = 0.0

@@ -22,6 +22,7 @@ from mmdqn_tools.playing import Step
 
 COLUMNS = "score predicted_q realised_return overestimation action_gap target_gap target_disagreement target_age".split()
 TARGET = COLUMNS[-3:]
+COLUMNS += ["copies_gap"]
 
 
 @pytest.fixture(autouse=True)
@@ -79,7 +80,35 @@ def test_a_constant_q(monkeypatch):
         saved[name]["network.9.bias"][:] = torch.tensor(bias)
     torch.save(saved, path)
     result = diagnose(run, epsilon=0)
-    assert list(result.columns) == COLUMNS and result.loc[8].tolist() == [0, 2, 0, 2, 0.5, 0.25, 1, 0]
+    assert list(result.columns) == COLUMNS and result.loc[8].dropna().tolist() == [0, 2, 0, 2, 0.5, 0.25, 1, 0]
+
+
+@pytest.mark.parametrize("script", [mm_dqn_atari, averaged_dqn_atari], ids=["merged", "averaged"])
+def test_the_copies_gap_is_a_mean_of_maxima(script):
+    """Two copies of three are stored. Their best Q is 5 and 2, for different actions; the online network's is 1."""
+    run = train(script, "run", total_timesteps=8, learning_starts=2, target_network_frequency=4, save_every=8)
+    (path,) = run.glob("snapshots/*")
+    saved = torch.load(path)
+    if script is mm_dqn_atari:
+        copies = saved["memory"]
+    else:
+        ring = saved["averaged_network"]
+        copies = [{name: ring[f"copies.{name}"][slot] for name in saved["q_network"]} for slot in range(2)]
+    for params, bias in zip([saved["q_network"], *copies], ([1, 0, 0, 0], [0, 5, 0, 0], [0, 0, 2, 0]), strict=True):
+        params["network.13.weight"].zero_()
+        params["network.13.bias"][:] = torch.tensor(bias)
+    torch.save(saved, path)
+    assert diagnose(run).loc[8, "copies_gap"] == 2.5
+
+
+def test_the_newest_copys_sensitivity_stands_for_all():
+    """Q is u w x with x = 1, so the sensitivity of u is w²: 1 in the older copy, and 9 in the newest."""
+    network = nn.Sequential(nn.Linear(1, 1, bias=False), nn.Linear(1, 1, bias=False))
+    memory = [{"0.weight": torch.ones(1, 1), "1.weight": torch.tensor([[w]])} for w in (1.0, 3.0)]
+    for weighting, share in {"sensitivity": 1 / (1 + 9 + 1), "newest": 9 / (9 + 9 + 1)}.items():
+        args = mm_dqn_atari.Args(merge_weighting=weighting)
+        shares = merge.merge_shares(mm_dqn_atari, network, memory, torch.ones(1, 1), args)
+        assert shares["0.weight"].item() == pytest.approx(share)
 
 
 def test_a_hard_copy_is_fresh_at_its_update_and_ages_until_the_next():
