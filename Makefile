@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 # The install compiles nothing, so Python must be free to keep what it compiles.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo test lint pytest test-slow test-slurm gpu-check results results-pong results-breakout results-report
+.PHONY: setup demo sync test lint pytest test-slow test-slurm gpu-check results results-pong results-breakout results-report
 
 setup: $(VENV)/.installed
 
@@ -23,6 +23,9 @@ demo: setup
 	$(BIN)/python -m mmdqn_tools.evaluate results/pong.cleanrl_model --env-id PongNoFrameskip-v4 \
 		--script mm_dqn_atari.py --games 1 --video runs/kept_agent.gif --video-seconds 300
 	@printf '\n%s\n' "runs/kept_agent.gif shows the kept agent, with the green paddle. The new agent is in runs/pong-demo."
+
+sync: setup
+	$(BIN)/python -m mmdqn_tools._sync
 
 test: setup
 	@$(MAKE) --no-print-directory --jobs 2 lint pytest

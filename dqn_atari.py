@@ -2,7 +2,7 @@
 
 Usage: python dqn_atari.py --env-id BreakoutNoFrameskip-v4 --run-dir runs/breakout
 
-The algorithm comes first: Args, QNetwork, any helpers of the method, and train.
+The algorithm comes first: Args, QNetwork, any helpers of the method, train, and the checks of its own flags.
 Support code follows the banner: replay buffer, CUDA graphs, Atari, checks, saved state, files, and the run.
 """
 
@@ -92,6 +92,9 @@ class Args:
     load_model: str | None = None  # start a new run from the weights in this model, snapshot or checkpoint
     cuda_graphs: bool = True  # on a GPU, run the policy and the update as CUDA graphs
     buffer_device: Literal["auto", "cuda", "cpu"] = "auto"  # where the buffer's frames live; auto: on the GPU if they fit
+
+    episodic_life: bool = True  # a lost life is terminal for learning; if not, only the end of the game is
+    full_action_space: bool = False  # all 18 actions, and not just those that the game uses
 
 
 class QNetwork(nn.Module):
@@ -196,6 +199,23 @@ def train(args: Args) -> None:
                 run.log_losses()
                 writer.add_scalar("charts/epsilon", epsilon, global_step)
             run.checkpoint_if_due()
+
+
+def check_args(args: Args) -> None:
+    """Exit with the cause if the flags cannot make a sensible run."""
+    _check_shared_flags(args)
+    require(args, "batch_size train_frequency target_network_frequency", lambda x: x >= 1, "at least 1")
+    require(args, "learning_starts", lambda x: x >= 0, "at least 0")
+    require(args, "tau", lambda x: 0 < x <= 1, "above 0 and at most 1")
+    smallest = max(args.batch_size, 8 * args.num_envs)
+    require(args, "buffer_size", lambda x: x >= smallest, f"at least {smallest} (a batch, and 8 steps per environment)")
+    if args.total_timesteps <= args.learning_starts:
+        print("warning: this run ends before it passes --learning-starts, so it will learn nothing", file=sys.stderr)
+
+
+def memory_needed(args: Args) -> "Memory":
+    tensors = {"--batch-size": 6 * NETWORK_BYTES + args.batch_size * SAMPLE_BYTES}
+    return _estimate_memory(args, tensors, args.buffer_size)
 
 
 # =============================================================================================================================
@@ -404,10 +424,10 @@ class Snapshot(NamedTuple):
 class AtariProtocol(gym.Wrapper):
     """The usual DQN preprocessing, in one wrapper so that it reads few screens and can be saved.
 
-    An episode is one life. info["episode"] reports a whole game: its unclipped score and its length in steps.
+    An episode is one life, unless `episodic_life` is off. info["episode"] reports a whole game, with its unclipped score.
     """
 
-    def __init__(self, env: gym.Env, sticky: float) -> None:
+    def __init__(self, env: gym.Env, sticky: float, episodic_life: bool = True) -> None:
         super().__init__(env)
         self.refuse_inner_wrappers()
         self.observation_space = gym.spaces.Box(0, 255, (4, 84, 84), np.uint8)
@@ -415,6 +435,7 @@ class AtariProtocol(gym.Wrapper):
         self.buttons = env.get_wrapper_attr("_action_set")
         self.score_wrap = SCORE_WRAPS.get(env.get_wrapper_attr("_game"), 1_000_000)
         self.sticky = sticky  # chance that a frame repeats the previous frame's action
+        self.episodic_life = episodic_life
         self.stack = np.zeros((4, 84, 84), np.uint8)
         self.held = 0  # the previous frame's action
         self.score = 0
@@ -446,7 +467,7 @@ class AtariProtocol(gym.Wrapper):
             reward %= self.score_wrap
         self.score += reward
         screen = cv2.resize(np.maximum(screens[0], screens[-1]), (84, 84), interpolation=cv2.INTER_AREA)
-        return Outcome(screen, reward, life_lost=0 < self.ale.lives() < lives)
+        return Outcome(screen, reward, life_lost=self.episodic_life and 0 < self.ale.lives() < lives)
 
     def report_game_over(self, info: dict[str, Any]) -> dict[str, Any]:
         if self.playing and self.ale.game_over():
@@ -466,7 +487,7 @@ class AtariProtocol(gym.Wrapper):
 
     def next_life(self, info: dict[str, Any], seed: int | None = None) -> np.ndarray:
         """Step past a lost life, or start a new game."""
-        if self.playing and seed is None:
+        if self.playing and seed is None and self.episodic_life:
             screen = self.play(0).screen
             self.report_game_over(info)  # even that one step can end a game
             if self.playing:
@@ -550,14 +571,23 @@ class Film(gym.Wrapper):
         super().close()
 
 
-def make_env(env_id: str, seed: int, idx: int, capture_video: bool, run_name: str) -> Callable[[], gym.Env]:
+def make_env(
+    env_id: str,
+    seed: int,
+    idx: int,
+    capture_video: bool,
+    run_name: str,
+    episodic_life: bool = True,
+    full_action_space: bool = False,
+) -> Callable[[], gym.Env]:
     """Return a function that builds one environment. Videos go to videos/run_name, or to an absolute run_name."""
 
     def thunk() -> gym.Env:
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
-        env = gym.make(f"ALE/{ENV_IDS[env_id]}-v5", repeat_action_probability=0.0, render_mode="rgb_array")
-        env = AtariProtocol(env, sticky=0.25 if env_id.startswith("ALE/") else 0.0)
-        # Your own wrappers go here. A checkpoint holds their state.
+        game = f"ALE/{ENV_IDS[env_id]}-v5"
+        env = gym.make(game, repeat_action_probability=0.0, full_action_space=full_action_space, render_mode="rgb_array")
+        env = AtariProtocol(env, sticky=0.25 if env_id.startswith("ALE/") else 0.0, episodic_life=episodic_life)
+        # Your own wrappers go here. A checkpoint holds their attributes, but not a counter in a closure or a bound method.
         if capture_video and idx == 0:
             env = Film(env, Path("videos", run_name))
         env.action_space.seed(seed)
@@ -574,7 +604,7 @@ def make_envs(args: Args, run_dir: Path) -> tuple[Any, np.ndarray]:
     def build(idx: int) -> gym.Env:
         random.seed(seeds[idx])  # no script uses these two generators, but an edit may
         np.random.seed(seeds[idx])
-        thunk = make_env(args.env_id, seeds[idx], idx, args.capture_video, videos)
+        thunk = make_env(args.env_id, seeds[idx], idx, args.capture_video, videos, args.episodic_life, args.full_action_space)
         return Resumable(thunk())
 
     builders: list[Any] = [partial(build, idx) for idx in range(args.num_envs)]
@@ -629,6 +659,11 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def _as_json(flags: dict[str, Any]) -> dict[str, Any]:
+    """Flags as config.json holds them: a tuple as a list, and a Path as text."""
+    return json.loads(json.dumps(flags, default=str))
+
+
 def require(args: Args, names: str, is_valid: Callable[[Any], bool], expected: str) -> None:
     for name in names.split():
         value = getattr(args, name)
@@ -653,8 +688,7 @@ def check_env_id(env_id: str) -> None:
     sys.exit(f"error: --env-id {env_id!r} is not accepted{hint}: only Atari games are supported, as {forms}")
 
 
-def check_args(args: Args) -> None:
-    """Exit with the cause if the flags cannot make a sensible run."""
+def _check_shared_flags(args: Args) -> None:
     check_env_id(args.env_id)
     require(args, "exp_name", lambda x: x and "/" not in x, "a name without a slash")
     require(args, "seed", lambda x: 0 <= x < 2**63, "between 0 and 2**63 - 1")
@@ -663,13 +697,6 @@ def check_args(args: Args) -> None:
     require(args, "learning_rate checkpoint_minutes", lambda x: 0 < x < math.inf, "positive and finite")
     require(args, "gamma start_e end_e exploration_fraction", lambda x: 0 <= x <= 1, "between 0 and 1")
     require(args, "end_e", lambda x: x <= args.start_e, "at most --start-e")
-    require(args, "batch_size train_frequency target_network_frequency", lambda x: x >= 1, "at least 1")
-    require(args, "learning_starts", lambda x: x >= 0, "at least 0")
-    require(args, "tau", lambda x: 0 < x <= 1, "above 0 and at most 1")
-    smallest = max(args.batch_size, 8 * args.num_envs)
-    require(args, "buffer_size", lambda x: x >= smallest, f"at least {smallest} (a batch, and 8 steps per environment)")
-    if args.total_timesteps <= args.learning_starts:
-        print("warning: this run ends before it passes --learning-starts, so it will learn nothing", file=sys.stderr)
 
 
 # ---- Checks of the machine --------------------------------------------------------------------------------------------------
@@ -718,12 +745,11 @@ class Memory(NamedTuple):
     tensors_flag: str  # the flag that adds most to the tensors
 
 
-def memory_needed(args: Args) -> Memory:
+def _estimate_memory(args: Args, tensors: dict[str, float], buffer_size: int) -> Memory:
+    """`tensors` gives the bytes that each flag accounts for on the training device."""
     process = 0.6e9 + args.num_envs * 0.05e9
-    tensors = {"--batch-size": 6 * NETWORK_BYTES + args.batch_size * SAMPLE_BYTES}
-    frames = args.buffer_size * FRAME_BYTES
-    filled = min(args.buffer_size, args.total_timesteps) * FRAME_BYTES
-    return Memory(process, sum(tensors.values()), frames, filled, max(tensors, key=tensors.__getitem__))
+    filled = min(buffer_size, args.total_timesteps) * FRAME_BYTES
+    return Memory(process, sum(tensors.values()), buffer_size * FRAME_BYTES, filled, max(tensors, key=tensors.__getitem__))
 
 
 def cgroup_limits(groups: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")) -> Iterator[int]:
@@ -869,7 +895,31 @@ def get_state(thing: Any) -> Any:
             return thing.detach()
     if isinstance(thing, DATA):
         return pack(thing)
-    return {name: get_state(value) for name, value in attributes(thing).items()}
+    return _get_attributes(attributes(thing))
+
+
+def _get_attributes(values: dict[str, Any]) -> dict[str, Any]:
+    classes = {name: type(value).__name__ for name, value in values.items() if not isinstance(value, DATA)}
+    return {name: get_state(value) for name, value in values.items()} | {"__classes__": classes}
+
+
+def _set_attributes(thing: Any, values: dict[str, Any], state: dict[str, Any], device: torch.device) -> None:
+    """`values` are the attributes to restore in place. One that has not been created yet is made anew."""
+    classes = state.pop("__classes__", {})
+    for name, saved in state.items():
+        value = values.get(name)
+        if value is None and name in classes:
+            value = _blank(name, classes[name])
+        setattr(thing, name, set_state(value, saved, device))
+
+
+def _blank(name: str, class_name: str) -> Any:
+    if class_name == "Generator":
+        return np.random.default_rng()
+    kind: Any = globals().get(class_name)
+    if not inspect.isclass(kind) or hasattr(kind, "state_dict"):
+        raise TypeError(f"{name!r} starts as None, and a {class_name} cannot be made anew; create it at the start")
+    return kind.__new__(kind)
 
 
 def set_state(thing: Any, state: Any, device: torch.device) -> Any:
@@ -885,9 +935,7 @@ def set_state(thing: Any, state: Any, device: torch.device) -> Any:
     elif isinstance(thing, DATA):
         return overwrite(thing, unpack(state, device))
     else:
-        for name, value in state.items():
-            current = attributes(thing).get(name)
-            setattr(thing, name, set_state(current, value, device))
+        _set_attributes(thing, attributes(thing), state, device)
     return thing
 
 
@@ -903,16 +951,23 @@ def set_generator_state(generator: Any, state: Any) -> None:
             generator.set_state(state)
 
 
-def overwrite(old: Any, new: Any) -> Any:
-    """Put `new` into `old` where that can be done, so that whatever refers to `old` sees it."""
-    if isinstance(old, Tensor) and isinstance(new, Tensor) and old.shape == new.shape:
+def overwrite(old: Any, new: Any, _used: set[int] | None = None) -> Any:
+    """Put `new` into `old` where that can be done, at any depth, so that whatever refers to `old` or its items sees it."""
+    used = set() if _used is None else _used
+    if id(old) in used:  # it stands in several places, as in [zeros] * 10, and these may have parted since
+        return new
+    used.add(id(old))
+    if isinstance(old, Tensor) and isinstance(new, Tensor) and (old.shape, old.dtype) == (new.shape, new.dtype):
         old.detach().copy_(new)
     elif isinstance(old, np.ndarray) and isinstance(new, np.ndarray) and (old.shape, old.dtype) == (new.shape, new.dtype):
         old[...] = new
     elif isinstance(old, list | deque) and isinstance(new, list | deque):
+        items = [overwrite(old[index], item, used) if index < len(old) else item for index, item in enumerate(new)]
         old.clear()
-        old.extend(new)
+        old.extend(items)
     elif isinstance(old, dict | set) and isinstance(new, dict | set):
+        if isinstance(old, dict) and isinstance(new, dict):
+            new = {key: overwrite(old.get(key), item, used) for key, item in new.items()}
         old.clear()
         old.update(new)
     else:
@@ -979,7 +1034,7 @@ class Resumable(gym.ObservationWrapper):
         layers = []
         for layer in self.layers:
             own = {name: value for name, value in vars(layer).items() if name not in GYMNASIUM_OWN}
-            layers.append({name: get_state(value) for name, value in own.items()})
+            layers.append(_get_attributes(own))
         state = {
             "names": [type(layer).__name__ for layer in self.layers],
             "layers": layers,
@@ -999,11 +1054,12 @@ class Resumable(gym.ObservationWrapper):
         if names != state["names"]:
             raise ValueError(f"the run was started with the wrappers {state['names']}, and now has {names}")
         for layer, saved in zip(self.layers, state["layers"], strict=True):
-            for name, value in saved.items():
-                current = vars(layer).get(name)
-                if isinstance(current, np.ndarray | Tensor):  # it may be an observation that others hold too
-                    current = None
-                setattr(layer, name, set_state(current, value, cpu))
+            # An array, also one in a container, may be an observation that others hold too. So it is replaced.
+            values = {name: value for name, value in vars(layer).items() if not isinstance(value, np.ndarray | Tensor)}
+            for name in saved:
+                if isinstance(values.get(name), CONTAINERS):
+                    values[name].clear()
+            _set_attributes(layer, values, saved, cpu)
         set_state(self.action_space, state["action_space"], cpu)
         set_state(GlobalGenerators(), state["generators"], cpu)
         self.latest_obs = unpack(state["obs"], cpu)
@@ -1120,7 +1176,7 @@ class RunFolder:
         self.config: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
             "script": SCRIPT,
-            "args": asdict(args),
+            "args": _as_json(asdict(args)),
             "versions": {package: version(package) for package in ("torch", "gymnasium", "ale-py", "numpy")},
             "device": f"cuda ({torch.cuda.get_device_name()})" if on_gpu else "cpu",
             "threads": torch.get_num_threads(),
@@ -1144,7 +1200,13 @@ class RunFolder:
         for path in (self.path / "config.json", self.path / "checkpoint.pt"):
             if path.exists():
                 with refusing_damage(path):
-                    self.adopt(read_saved(path, mmap=True))
+                    saved = read_saved(path, mmap=True)
+                    self.adopt(saved)
+                if saved.get("global_step") and not saved["finished"] and not (self.path / "checkpoint.pt").exists():
+                    sys.exit(
+                        f"error: the run in {self.path} reached step {saved['global_step']}, but its checkpoint.pt is gone. "
+                        "Put that back or, to start over, delete the folder or use another --run-dir."
+                    )
                 return
         at_risk = [self.path / "episodes.csv", self.model, *self.path.glob("snapshots/*"), *self.path.glob("*tfevents*")]
         for path in at_risk:
@@ -1170,8 +1232,8 @@ class RunFolder:
         """Carry on the run that `saved` describes, unless it is a different experiment."""
         if saved["script"] != SCRIPT:
             sys.exit(f"error: {self.path} holds a run of {saved['script']}, not of {SCRIPT}")
-        old = asdict(Args()) | saved["args"]
-        new = asdict(self.args)
+        old = _as_json(asdict(Args()) | saved["args"])
+        new = _as_json(asdict(self.args))
         changed = [name for name in new if name not in FREE_FLAGS and new[name] != old[name]]
         if changed:
             flags = ", ".join(f"{flag(name)} {old[name]} (now {new[name]})" for name in changed)
@@ -1267,9 +1329,13 @@ class Checkpointer:
         obs[:] = self.envs.get_attr("latest_obs" if has_wrappers else "stack")
 
     def save_snapshot(self, header: dict[str, Any]) -> None:
-        """The networks and any stored copies, without what only training needs."""
-        networks = {name: part for name, part in self.parts.items() if isinstance(part, nn.Module) or name == "memory"}
-        state = header | {name: get_state(part) for name, part in networks.items()}
+        """The networks and any lists of copies of their weights, without what only training needs."""
+        names = self.parts["q_network"].state_dict().keys()
+        state = dict(header)
+        for name, part in self.parts.items():
+            are_copies = isinstance(part, list | deque) and all(isinstance(x, dict) and x.keys() <= names for x in part)
+            if isinstance(part, nn.Module) or are_copies:
+                state.setdefault(name, get_state(part))
         path = self.path.parent / "snapshots" / f"step_{header['global_step']:09d}.pt"
         path.parent.mkdir(exist_ok=True)
         write_atomically(path, lambda file: torch.save(state, file))
@@ -1354,7 +1420,7 @@ def mirror_to_wandb(args: Args, folder: Path, config: dict[str, Any], envs: Any)
             dir=folder,
             id=config["id"],
             resume="allow",
-            config=asdict(args),
+            config=_as_json(asdict(args)),
         )
         yield
     finally:
@@ -1391,7 +1457,7 @@ class Run:
         self.last_step = last_step or args.total_timesteps
         self.stop_step = min(args.stop_at or self.last_step, self.last_step)  # where this start ends
         self.stop_signal = 0
-        self.losses: Tensor | None = None  # TD loss and mean Q of the latest batch
+        self.losses: Tensor | None = None  # TD loss and mean Q of the latest batch, and then any values of your own
         self.saved = time.monotonic()  # when the latest checkpoint was written
         self.saved_step = 0  # and at which step
         self.snapshot_step = 0  # snapshots are up to date until this step
@@ -1437,6 +1503,8 @@ class Run:
     @contextmanager
     def resume(self, envs: Any, obs: np.ndarray, **parts: Any) -> Iterator[SummaryWriter]:
         """Restore `envs`, `obs` and `parts` in place from any checkpoint, keep the logs open, and then finish or pause."""
+        if taken := parts.keys() & {"games", "losses", "global_step", *Checkpointer.OPTIONAL, *self.config}:
+            sys.exit(f"error: a checkpoint has its own {min(taken)!r}; give that part another name")
         self.envs = envs
         self.parts = parts | {"games": self.logger.games}
         advice = f"To continue from the last checkpoint, repeat the command with --run-dir {self.dir}"
@@ -1469,7 +1537,7 @@ class Run:
                 continue
             q_value = ""
             if self.losses is not None:
-                _, q_value = self.losses.tolist()
+                q_value = self.losses.tolist()[1]
             for idx in np.flatnonzero(info["_episode"]).tolist():
                 score = float(info["episode"]["r"][idx])
                 length = int(info["episode"]["l"][idx])
@@ -1480,7 +1548,7 @@ class Run:
     def log_losses(self) -> None:
         self.logger.log_speed(self.global_step)
         if self.losses is not None:
-            td_loss, q_value = self.losses.tolist()
+            td_loss, q_value, *_ = self.losses.tolist()
             if not math.isfinite(td_loss):
                 self.check_finite()
             self.logger.writer.add_scalar("losses/td_loss", td_loss, self.global_step)

@@ -49,6 +49,32 @@ def test_matches_stable_baselines3(env_id, steps, least_ends):
     assert ours.action_space == theirs.action_space
 
 
+@pytest.mark.parametrize("game, steps", [("Breakout", 450), ("MsPacman", 800)])  # with FIRE, and without
+@pytest.mark.parametrize("episodic_life, full_action_space", [(False, False), (True, True), (False, True)])
+def test_the_protocols_flags_match_stable_baselines3(game, steps, episodic_life, full_action_space, tmp_path):
+    env_id = f"{game}NoFrameskip-v4"
+    args = dqn_atari.Args(env_id=env_id, episodic_life=episodic_life, full_action_space=full_action_space)
+    (ours,) = dqn_atari.make_envs(args, tmp_path)[0].envs
+    ale = ours.unwrapped.ale
+    theirs = AtariWrapper(gym.make(env_id, full_action_space=full_action_space), terminal_on_life_loss=episodic_life)
+    ours.reset(seed=7)
+    theirs.reset(seed=7)
+    assert ours.action_space == theirs.action_space and (ours.action_space.n == 18) == full_action_space
+    ends, scores, lives_lost = 0, [], 0
+    for action in np.random.default_rng(0).integers(ours.action_space.n, size=steps):
+        lives = ale.lives()
+        _, *outcome, info = ours.step(action)
+        assert outcome == list(theirs.step(action)[1:4])
+        assert (ale.getRAM() == theirs.unwrapped.ale.getRAM()).all()
+        lives_lost += ale.lives() < lives
+        scores += [info["episode"]["r"]] if "episode" in info else []
+        if any(outcome[1:]):
+            ends += 1
+            ours.reset()
+            theirs.reset()
+    assert 0 < len(scores) < lives_lost and ends == (lives_lost if episodic_life else len(scores))
+
+
 def test_a_frame_is_the_maximum_of_the_last_two_screens():
     """Exactly, as a mean error would hide a missing sprite. Asteroids draws its ship and its rocks on alternate screens."""
     ours, raw = make("AsteroidsNoFrameskip-v4"), gym.make("AsteroidsNoFrameskip-v4", obs_type="grayscale")

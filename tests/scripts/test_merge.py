@@ -96,7 +96,9 @@ def test_no_sensitivity_and_no_prior_give_the_newest_copy():
     assert all(torch.equal(merged[name], value) for name, value in copies[-1].items())
 
 
-@pytest.mark.parametrize("flags", [{}, {"recency_scale": "relative"}, {"merge_weighting": "uniform"}])
+@pytest.mark.parametrize(
+    "flags", [{}, {"recency_scale": "relative"}, {"merge_weighting": "uniform"}, {"merge_weighting": "newest"}]
+)
 def test_the_whole_target_update_follows_the_equations(flags):
     networks = [mlp(seed) for seed in range(3)]
     memory, observations = [params_of(network) for network in networks], torch.randn(9, 3).double()
@@ -106,12 +108,21 @@ def test_the_whole_target_update_follows_the_equations(flags):
     merged, share = mm.merge_memory(networks[0], memory, observations, mm.Args(recency_prior=0.3, **flags))
     shares = []
     for name, newest in memory[-1].items():
-        w = [torch.ones_like(newest) if "merge_weighting" in flags else weight[name] for weight in weights]
+        w = [weight[name] for weight in weights]
+        w = {"uniform": [torch.ones_like(newest)] * 3, "newest": [w[2]] * 3}.get(flags.get("merge_weighting"), w)
         prior = 0.3 * (sum(w).mean() / 3 if "recency_scale" in flags else 1)
         expected = (sum(w[k] * memory[k][name] for k in range(3)) + prior * newest) / (sum(w) + prior)
         torch.testing.assert_close(merged[name], expected)
         shares += ((w[0] + w[1]) / (sum(w) + prior)).flatten().tolist()
     assert share == pytest.approx(sum(shares) / len(shares))
+
+
+def test_the_newest_copys_sensitivity_is_measured_once(monkeypatch):
+    measured, measure = [], mm.q_sensitivity
+    monkeypatch.setattr(mm, "q_sensitivity", lambda *inputs: measured.append(inputs[1]) or measure(*inputs))
+    memory = [params_of(mlp(seed)) for seed in range(4)]
+    mm.merge_memory(mlp(0), memory, torch.randn(5, 3).double(), mm.Args(merge_weighting="newest"))
+    assert len(measured) == 1 and measured[0] is memory[-1]
 
 
 def test_without_observations_the_target_is_the_newest_copy():

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 import torch
-from support import PROCESSES, ROOT, command, contents, games, same_weights, scalars, train, wait_for
+from support import PROCESSES, ROOT, command, contents, games, same_weights, scalars, train, wait_for, weights
 
 import dqn_atari
 import mm_dqn_atari
@@ -88,6 +88,15 @@ def test_killed_with_several_sticky_environments(script, signals):
     assert_ends_as_an_unbroken_run(script, **flags)
 
 
+@pytest.mark.parametrize("script", [dqn_atari, pqn_atari], ids=["dqn", "pqn"])
+def test_killed_under_the_other_protocol(script):
+    flags = dict(env_id="ALE/Breakout-v5", episodic_life=False, full_action_space=True, total_timesteps=400)
+    flags |= dict(train_frequency=32, num_steps=40)
+    assert kill(script, 120, signal.SIGTERM, **flags) == 120
+    assert_ends_as_an_unbroken_run(script, **flags)
+    assert weights("broken")[list(weights("broken"))[-1]].shape == (18,)
+
+
 def test_killed_before_any_checkpoint():
     assert kill(dqn_atari, 250, signal.SIGKILL, total_timesteps=256) == 0
     assert_ends_as_an_unbroken_run(dqn_atari, total_timesteps=256)
@@ -124,6 +133,19 @@ def test_a_finished_run_is_left_alone(capsys):
     before = contents(train(dqn_atari, "run", total_timesteps=40))
     assert contents(train(dqn_atari, "run", total_timesteps=40)) == before
     assert "already finished" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("paused", [False, True])
+def test_a_run_that_has_lost_its_checkpoint_is_refused(paused):
+    if paused:
+        train(dqn_atari, "broken", stop_at=48)
+    else:
+        kill(dqn_atari, 48, signal.SIGTERM)
+    os.remove("broken/checkpoint.pt")
+    before = contents("broken")
+    with pytest.raises(SystemExit, match="reached step 48, but its checkpoint.pt is gone.*to start over"):
+        train(dqn_atari, "broken")
+    assert contents("broken") == before
 
 
 def test_only_flags_that_leave_training_alone_may_change(stopped):

@@ -73,7 +73,6 @@ def test_pqn_shares_the_rest_word_for_word():
     shared = {name: text for name, text in base.items() if name not in PQN_OWNS | {"Batch", "ReplayBuffer"}}
     assert {name: text for name, text in pqn.items() if name not in PQN_OWNS} == shared
     assert pqn["QNetwork"].startswith(base["QNetwork"].split("\n\n")[0])  # the same layers
-    assert pqn["check_args"].startswith(base["check_args"].split('    require(args, "batch_size')[0])
     assert pqn["Args"].startswith(base["Args"].split("    learning_rate")[0])
 
 
@@ -81,8 +80,16 @@ def test_the_algorithm_comes_first(script):
     text = source(script.__name__)
     above_banner = ast.parse(text.partition("\n# =====")[0]).body
     names = [node.name for node in above_banner if hasattr(node, "name")]
-    assert names[:3] == ["Args", "QNetwork", "linear_schedule"] and names[-1] == "train"
-    assert above_banner[-1].end_lineno <= LAST_LINE_OF_TRAIN.get(script.__name__, 310)
+    assert names[:3] == ["Args", "QNetwork", "linear_schedule"] and names[-3:] == ["train", "check_args", "memory_needed"]
+    assert above_banner[-3].end_lineno <= LAST_LINE_OF_TRAIN.get(script.__name__, 310)
+
+
+def test_the_banner_is_true(script):
+    own, base = (source(name).partition("\n# =====")[2] for name in (script.__name__, "dqn_atari"))
+    if script.__name__ == "pqn_atari":
+        base = base[: base.index("# ---- Replay buffer")] + base[base.index("# ---- CUDA graphs") :]
+    assert own == base
+    assert not re.search(r'args\.(memory_size|tau|batch_size|num_steps)|== "memory"', own)
 
 
 def test_every_script_is_covered():
