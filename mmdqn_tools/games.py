@@ -17,7 +17,14 @@ GAME_SETS = {
         "Alien Asterix BeamRider Breakout Defender ElevatorAction Phoenix Pong Qbert Riverraid Seaquest Skiing "
         "SpaceInvaders Zaxxon"
     ).split(),
+    # Atari-5 and Atari-10 are from Aitchison, Sweetser and Hutter (2023), and Atari 100k from Kaiser et al. (2020).
     "atari5": "BattleZone DoubleDunk NameThisGame Phoenix Qbert".split(),
+    "atari10": "Amidar BattleZone Bowling DoubleDunk Frostbite KungFuMaster NameThisGame Phoenix Qbert Riverraid".split(),
+    "atari100k": (
+        "Alien Amidar Assault Asterix BankHeist BattleZone Boxing Breakout ChopperCommand CrazyClimber DemonAttack "
+        "Freeway Frostbite Gopher Hero Jamesbond Kangaroo Krull KungFuMaster MsPacman Pong PrivateEye Qbert RoadRunner "
+        "Seaquest UpNDown"
+    ).split(),
     "atari57": list(REFERENCE_SCORES.index),
 }
 

@@ -12,6 +12,7 @@ from pathlib import Path
 import tyro
 
 from mmdqn_tools import ALGORITHMS
+from mmdqn_tools.sweep import _notices
 from mmdqn_tools.sweep.dry_run import print_plan
 from mmdqn_tools.sweep.gpus import free_gpu_bytes
 from mmdqn_tools.sweep.local import run_locally, visible_gpus
@@ -23,7 +24,7 @@ from mmdqn_tools.sweep.slurm import Cluster, run_on_slurm, slurm_id
 
 @dataclass
 class Args:
-    games: tuple[str, ...]  # names, ids such as ALE/Pong-v5, or the sets figure4, paper14, atari5 and atari57
+    games: tuple[str, ...]  # names, ids such as ALE/Pong-v5, or sets: figure4 paper14 atari5 atari10 atari100k atari57
     out: Path  # receives a folder for each run
     algorithms: tuple[str, ...] | None = None  # names of the five, or your own scripts; by default all, unless --variants
     seeds: tuple[int, ...] = (1, 2, 3, 4)  # the same for every algorithm and game
@@ -69,9 +70,14 @@ def sweep(args: Args, script_flags: Sequence[str] = ()) -> int:
     if args.parallel is not None and args.parallel < 1:
         sys.exit(f"error: --parallel must be at least 1, not {args.parallel}")
     words = with_stop(script_flags, args.stop_at)
-    jobs = still_to_do(plan(args.algorithms or (), args.games, args.seeds, args.vary, words, args.out, args.variants))
+    planned = plan(args.algorithms or (), args.games, args.seeds, args.vary, words, args.out, args.variants)
+    _notices.refuse_lost_checkpoints(planned)
+    jobs = still_to_do(planned)
+    _notices.warn_of_other_versions(planned)
     if not jobs:
         return 0
+    _notices.warn_of_late_learning(jobs)
+    _notices.suggest_the_check(jobs)
     gpus = visible_gpus()
     slots = args.parallel or (len(jobs) if args.cluster.slurm else max(1, len(gpus)))
     if args.dry_run:

@@ -61,6 +61,11 @@ def group_flags(words: Sequence[str], defaults: dict[str, Any], unknown: str = N
     return {field_name(group[0], defaults, unknown): group for group in groups}  # the last one counts, as in the scripts
 
 
+def _in_label(value: str) -> str:
+    """A label names a folder, so a path's slashes cannot stay."""
+    return value.replace("/", "_")
+
+
 def group_ablations(vary: Sequence[str], defaults: dict[str, Any]) -> Ablations:
     """For each varied field, its values and the words that set each."""
     refuse_repeats("--vary", [flag(field_name(entry, defaults)) for entry in vary])
@@ -69,8 +74,10 @@ def group_ablations(vary: Sequence[str], defaults: dict[str, Any]) -> Ablations:
         name, values = field_name(entry, defaults), [value.strip() for value in entry.partition("=")[2].split(",")]
         if "" in values:
             sys.exit(f"error: --vary takes FLAG=VALUE,VALUE, as in memory-size=1,5,10, not {entry!r}")
-        refuse_repeats(f"--vary {entry}", values)
-        if not isinstance(defaults[name], bool):
+        refuse_repeats(f"--vary {entry}", map(_in_label, values))
+        if isinstance(defaults[name], tuple | list):
+            ablations[name] = {value: [flag(name), *value.split()] for value in values}
+        elif not isinstance(defaults[name], bool):
             ablations[name] = {value: [flag(name), value] for value in values}
         elif {value.lower() for value in values} <= {"true", "false"}:
             ablations[name] = {value: [flag(name if value.lower() == "true" else f"no_{name}")] for value in values}

@@ -81,7 +81,9 @@ class Job:
         try:
             config = json.loads((self.folder / "config.json").read_text())
             position = {"global_step": int(config.get("global_step", 0)), "paused": config.get("paused", False)}
-            return {name: config[name] for name in ("script", "args", "finished")} | position
+            setups = [*config.get("earlier_setups", []), config]
+            hashes = list(dict.fromkeys(str(setup["script_hash"]) for setup in setups if "script_hash" in setup))
+            return {name: config[name] for name in ("script", "args", "finished")} | position | {"script_hashes": hashes}
         except (OSError, ValueError, KeyError, TypeError, AttributeError):
             return {}
 

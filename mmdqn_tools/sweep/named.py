@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mmdqn_tools.sweep.flags import suggestion
 
 VARIANT_SETS = {
-    # Does the merge do more than delay the target? Three controls delay it without merging; four change the merge.
+    # Does the merge do more than delay the target? Three controls delay it without merging; five change the merge.
     "ablation": (
         "dqn_atari_layernorm: dqn_atari_layernorm",
         "mm_dqn_atari: mm_dqn_atari",
@@ -17,6 +17,7 @@ VARIANT_SETS = {
         "hard_copy_5000: dqn_atari_layernorm --target-network-frequency 5000",
         "polyak_0.5: dqn_atari_layernorm --tau 0.5",  # (1 - tau) / tau = 1 period old, about as old as the merge
         "merge_uniform: mm_dqn_atari --merge-weighting uniform",
+        "merge_newest: mm_dqn_atari --merge-weighting newest",
         "merge_relative: mm_dqn_atari --recency-scale relative",
         "merge_memory_2: mm_dqn_atari --memory-size 2",
         "merge_memory_5: mm_dqn_atari --memory-size 5",

@@ -1,11 +1,14 @@
 """Turn a sweep's request into a checked list of script commands."""
 
+import contextlib
 import dataclasses
 import functools
 import importlib
+import io
 import itertools
+import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -17,7 +20,17 @@ from mmdqn_tools import ALGORITHMS
 from mmdqn_tools.games import GAME_SETS, game_name
 from mmdqn_tools.scripts import import_script
 from mmdqn_tools.sweep.flags import RESERVED as RESERVED
-from mmdqn_tools.sweep.flags import Ablations, Flags, blamed_on, flag, group_ablations, group_flags, refuse_repeats, suggestion
+from mmdqn_tools.sweep.flags import (
+    Ablations,
+    Flags,
+    _in_label,
+    blamed_on,
+    flag,
+    group_ablations,
+    group_flags,
+    refuse_repeats,
+    suggestion,
+)
 from mmdqn_tools.sweep.flags import field_name as field_name
 from mmdqn_tools.sweep.job import FRAME_BYTES as FRAME_BYTES
 from mmdqn_tools.sweep.job import NETWORK_BYTES as NETWORK_BYTES
@@ -67,7 +80,7 @@ def variants(script: ModuleType, flags: Flags, ablations: Ablations, label: str 
     found = {}
     for values in itertools.product(*(ablations[name] for name in varied)):
         choice = list(zip(varied, values, strict=True))
-        point = "+".join([label or script.__name__, *(f"{name}={value}" for name, value in choice)])
+        point = "+".join([label or script.__name__, *(f"{name}={_in_label(value)}" for name, value in choice)])
         found[point] = shared + [word for name, value in choice for word in ablations[name][value]]
     return found
 
@@ -122,12 +135,24 @@ def declared_needs(script: ModuleType, args: Any) -> Needs | None:
     return Needs(memory.process, memory.tensors, memory.frames, memory.filled)
 
 
+@contextlib.contextmanager
+def _each_warning_once() -> Iterator[None]:
+    """Every variant's script has the same things to say about the flags that they share."""
+    try:
+        with contextlib.redirect_stderr(io.StringIO()) as printed:
+            yield
+    finally:
+        lines = printed.getvalue().splitlines(keepends=True)
+        sys.stderr.writelines(line for at, line in enumerate(lines) if not (line.startswith("warning") and line in lines[:at]))
+
+
 def refuse_other_experiment(job: Job, script: ModuleType) -> None:
     if not (saved := job.saved_config()):
         return
     if saved["script"] != (name := getattr(script, "SCRIPT", saved["script"])):
         sys.exit(f"error: {job.folder} holds a run of {saved['script']}, not of {name}. Use another label or --out.")
-    old, new = defaults_of(script) | saved["args"], job.settings
+    # Compared as config.json holds them: a tuple as a list, and a Path as text.
+    old, new = json.loads(json.dumps([defaults_of(script) | saved["args"], job.settings], default=str))
     if changed := [name for name in new if name not in script.FREE_FLAGS and new[name] != old[name]]:
         flags = ", ".join(f"{flag(name)} {old[name]} (now {new[name]})" for name in changed)
         sys.exit(f"error: the run in {job.folder} was started with {flags}. Restore that, or use another --out.")
@@ -148,10 +173,9 @@ def plan(
             sys.exit(f"error: {name} needs at least one value")
     refuse_repeats("--seeds", seeds)
     ids = env_ids(games)
-    checked = [
-        (script, own_words, parse_and_check(script, label, own_words, seeds))
-        for label, (script, own_words) in labelled_commands(algorithms, named, vary, words).items()
-    ]
+    commands = labelled_commands(algorithms, named, vary, words)
+    with _each_warning_once():
+        checked = [(script, own, parse_and_check(script, label, own, seeds)) for label, (script, own) in commands.items()]
     jobs = []
     for seed, env_id, (script, own_words, args) in itertools.product(seeds, ids, checked):
         folder = out.resolve() / f"{env_id.replace('/', '_')}__{args.exp_name}__{seed}"

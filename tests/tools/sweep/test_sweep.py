@@ -39,7 +39,10 @@ def test_the_whole_study_is_planned(capsys):
 
 
 def test_game_sets():
-    assert {name: len(plan.env_ids([name])) for name in GAME_SETS} == dict(figure4=6, paper14=14, atari5=5, atari57=57)
+    sizes = {name: len(plan.env_ids([name])) for name in GAME_SETS}
+    assert sizes == dict(figure4=6, paper14=14, atari5=5, atari10=10, atari100k=26, atari57=57)
+    five, ten, small, usual = (set(plan.env_ids([name])) for name in ("Atari-5", "Atari-10", "Atari-100k", "atari57"))
+    assert five < ten < usual and small < usual
     assert plan.env_ids(["pong", "ALE/Pong-v5"]) == ["PongNoFrameskip-v4", "ALE/Pong-v5"]
 
 

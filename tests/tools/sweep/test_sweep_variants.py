@@ -26,7 +26,7 @@ def points(words, capsys):
     return [(line[9], " ".join([Path(line[1]).stem, *line[10:]])) for line in lines]
 
 
-def test_the_ablation_is_nine_points(capsys):
+def test_the_ablation_is_ten_points(capsys):
     assert points("--variants ablation", capsys) == [
         ("dqn_atari_layernorm", "dqn_atari_layernorm"),
         ("mm_dqn_atari", "mm_dqn_atari"),
@@ -34,6 +34,7 @@ def test_the_ablation_is_nine_points(capsys):
         ("hard_copy_5000", "dqn_atari_layernorm --target-network-frequency 5000"),
         ("polyak_0.5", "dqn_atari_layernorm --tau 0.5"),
         ("merge_uniform", "mm_dqn_atari --merge-weighting uniform"),
+        ("merge_newest", "mm_dqn_atari --merge-weighting newest"),
         ("merge_relative", "mm_dqn_atari --recency-scale relative"),
         ("merge_memory_2", "mm_dqn_atari --memory-size 2"),
         ("merge_memory_5", "mm_dqn_atari --memory-size 5"),
