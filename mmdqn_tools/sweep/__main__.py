@@ -69,6 +69,8 @@ def sweep(args: Args, script_flags: Sequence[str] = ()) -> int:
     args.cluster.check()
     if args.parallel is not None and args.parallel < 1:
         sys.exit(f"error: --parallel must be at least 1, not {args.parallel}")
+    if args.parallel is not None and args.parallel < args.cluster.runs_per_job:
+        sys.exit(f"error: --parallel counts runs, so it must be at least --runs-per-job, {args.cluster.runs_per_job}")
     words = with_stop(script_flags, args.stop_at)
     planned = plan(args.algorithms or (), args.games, args.seeds, args.vary, words, args.out, args.variants)
     _notices.refuse_lost_checkpoints(planned)

@@ -2,14 +2,17 @@
 
 import contextlib
 import fcntl
+import itertools
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 
 from submitit.core.utils import FailedJobError
 
-from mmdqn_tools.sweep.cluster import LARGEST_ARRAY, Cluster, queue, slurm_id, submit, throttle
+from mmdqn_tools.sweep._packing import pack_alike
+from mmdqn_tools.sweep._shared_task import has_left
+from mmdqn_tools.sweep.cluster import LARGEST_ARRAY, Cluster, _cores, queue, slurm_id, submit, throttle
 from mmdqn_tools.sweep.job import Job
 
 PASSING_REFUSALS = ("SubmitJob", "temporarily", "timed out")  # a user's or account's limit, the site's, a busy controller
@@ -25,6 +28,15 @@ def turn_to_submit(out: Path) -> Iterator[None]:
         yield
 
 
+def _id_of(key: str) -> str:
+    """An active run's key is its job's id and then, if another run of that job has taken that, its folder's name."""
+    return key.partition(" ")[0]
+
+
+def _is_held(job: Job, task: str, queued: Container[str]) -> bool:
+    return task in queued and not has_left(job.folder, task)
+
+
 class Backlog:
     """The runs that Slurm has not taken yet, and those that it has.
 
@@ -35,32 +47,45 @@ class Backlog:
     def __init__(self, jobs: Sequence[Job], cluster: Cluster, parallel: int | None, out: Path) -> None:
         self.cluster, self.parallel, self.out = cluster, parallel, out
         self.waiting = list(jobs)
-        self.active: dict[str, Job] = {}  # by Slurm's id
+        self.active: dict[str, Job] = {}  # by Slurm's id; see _id_of
         self.earlier_ids = {job.folder: slurm_id(job) for job in jobs}
         self.submitted: set[str] = set()  # by this command
         self.refusal = ""  # Slurm's words, if it refused even one job in the latest top-up
         self.met_limit = False
+        self._was_idle = False  # at the start of the latest top-up
 
     def adopt(self, jobs: Sequence[Job], queued: Container[str]) -> None:
         """Stop waiting to submit those that are in the queue, or that anyone has submitted since this sweep began."""
-        ids = [(slurm_id(job), job) for job in jobs]
-        taken = {task: job for task, job in ids if task in queued or task != self.earlier_ids[job.folder]}
-        folders = {job.folder for job in taken.values()}
-        self.active |= taken
+        folders = set()
+        for job in jobs:
+            task = slurm_id(job)
+            if _is_held(job, task, queued) or task != self.earlier_ids[job.folder]:
+                self.active[f"{task} {job.folder.name}" if task in self.active else task] = job
+                folders.add(job.folder)
         self.waiting = [job for job in self.waiting if job.folder not in folders]
 
     def free_slots(self, parallel: int) -> int:
         """Slurm throttles each array on its own, so together their throttles must stay within --parallel."""
-        arrays = Counter(task.partition("_")[0] for task in self.active)
-        return parallel - sum(min(tasks, throttle(array, self.out)) for array, tasks in arrays.items())
+        arrays = defaultdict(list)  # the number of runs in each job of each, fullest first
+        for task, runs in Counter(map(_id_of, self.active)).most_common():
+            arrays[task.partition("_")[0]].append(runs)
+        return parallel - sum(sum(runs[: throttle(array, self.out)]) for array, runs in arrays.items())
 
     def next_batch(self, size: int) -> tuple[list[Job], int | None]:
-        """Up to `size` runs, and how many of them may run at once. A slot gets no more than its share of the runs."""
-        if not self.parallel:
-            return self.waiting[:size], None
-        slots = max(0, self.free_slots(self.parallel))
-        share = min(math.ceil((len(self.waiting) + len(self.active)) / self.parallel), LARGEST_ARRAY)
-        return self.waiting[: min(size, slots * share)], slots
+        """The runs of up to `size` jobs that need the same cores, and how many of those runs may train at once.
+
+        Each kind of job gets its share of the free slots. A slot that comes free later gets only its share of the runs.
+        """
+        packs = pack_alike(self.waiting, self.cluster.runs_per_job)
+        cores = [max(_cores(job, self.cluster) for job in pack) for pack in packs]
+        alike = [pack for pack, count in zip(packs, cores, strict=True) if count == cores[0]]
+        if not self.parallel or not alike:
+            return list(itertools.chain(*alike[:size])), None
+        free_jobs = max(0, self.free_slots(self.parallel)) // len(alike[0])
+        slots = min(free_jobs, max(1, round(free_jobs * len(alike) / len(packs))))
+        share = len(alike) if self._was_idle else math.ceil((len(self.waiting) + len(self.active)) / self.parallel)
+        size = min(size, slots * min(share, LARGEST_ARRAY))
+        return list(itertools.chain(*alike[:size])), slots * len(alike[0])
 
     def top_up(self, signals: Sequence[int] = ()) -> None:
         """Submit what there is room for. Once a limit is known, that is little, so start small."""
@@ -69,17 +94,19 @@ class Backlog:
         self.refusal = ""
         with turn_to_submit(self.out):
             self.adopt(self.waiting, queue(self.out))
+            self._was_idle = not self.active
             while not signals and not self.refusal:
                 batch, slots = self.next_batch(size)
                 if not batch:
                     break
                 accepted = set()
+                tried = math.ceil(len(batch) / self.cluster.runs_per_job)
                 try:
                     submit(batch, self.cluster, slots, self.out)
                     accepted = {slurm_id(job) for job in batch}
-                    size = growth * len(batch)
+                    size = max(size, growth * tried)
                 except FailedJobError as error:
-                    size, growth = len(batch) // 2, 1
+                    size, growth = tried // 2, 1
                     self.met_limit = True
                     self.refusal = "" if size else "; ".join(str(error).splitlines()) or "sbatch failed"
                 before = set(self.active)
@@ -90,7 +117,7 @@ class Backlog:
         """A job that an earlier command submitted may have paused at that command's --stop-at, short of this one's."""
         if task in self.submitted or job.done() or not job.saved_config().get("paused"):
             return False
-        self.earlier_ids[job.folder] = task
+        self.earlier_ids[job.folder] = _id_of(task)
         self.waiting.append(job)
         return True
 

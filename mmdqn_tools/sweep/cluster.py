@@ -13,11 +13,16 @@ from pathlib import Path
 
 import submitit
 
+from mmdqn_tools.sweep import _sbatch
+from mmdqn_tools.sweep._packing import Pack, in_packs
+from mmdqn_tools.sweep._shared_task import Member, SharedTask
+from mmdqn_tools.sweep.flags import flag
 from mmdqn_tools.sweep.job import Job
 from mmdqn_tools.sweep.slurm_task import Task
 
 LARGEST_ARRAY = 1000  # Slurm's default limit
 REQUEUE_SECONDS = 15  # of the warning, kept for the request to requeue
+USUAL_CORES = 2  # of a run with one environment
 
 
 @dataclass
@@ -26,21 +31,22 @@ class Cluster:
     partition: str | None = None  # by default, the cluster's
     time_minutes: int = 240  # time limit of a job; a run that needs longer is requeued and continues
     warning_seconds: int = 120  # how long before the time limit a run writes its checkpoint
-    memory_gb: int = 16  # host memory of a job
-    gpus: int = 1  # GPUs of a job; 0 trains on the CPU
-    cpus: int = 2  # cores of a job; PQN wants one for each of its 8 emulators
-    sbatch: tuple[str, ...] = ()  # further options, as in account=mylab qos=long
+    memory_gb: int = 16  # host memory for each run of a job
+    gpus: int = 1  # GPUs of a job, which its runs share; 0 trains on the CPU
+    cpus: int | None = None  # cores for each run of a job; by default 2, or one for each emulator, as for the 8 of PQN
+    sbatch: tuple[str, ...] = ()  # further options, as in account=mylab exclusive; one for memory, cores or GPUs replaces ours
     wait: bool = True  # follow the jobs to their end; else submit and return
+    runs_per_job: int = 1  # runs that train side by side in one job
 
     def check(self) -> None:
         if not self.slurm and self != Cluster():
             sys.exit("error: the flags for a cluster need --slurm")
-        if min(self.memory_gb, self.cpus, self.warning_seconds) < 1 or self.gpus < 0:
-            sys.exit("error: --memory-gb, --cpus and --warning-seconds must be at least 1, and --gpus at least 0")
+        for name, least in dict(memory_gb=1, cpus=1, warning_seconds=1, runs_per_job=1, gpus=0).items():
+            if (value := getattr(self, name)) is not None and value < least:
+                sys.exit(f"error: {flag(name)} must be at least {least}, not {value}")
         if 60 * self.time_minutes < self.warning_seconds + 90:  # Slurm may warn up to a minute early
             sys.exit("error: --time-minutes must last at least 90 seconds longer than --warning-seconds")
-        if malformed := [option for option in self.sbatch if "=" not in option]:
-            sys.exit(f"error: --sbatch takes NAME=VALUE, not {malformed[0]!r}")
+        _sbatch.read_options(self.sbatch)
 
 
 def job_name(out: Path) -> str:
@@ -48,9 +54,10 @@ def job_name(out: Path) -> str:
 
 
 def queue(out: Path) -> dict[str, str]:
-    """The state of each of this sweep's jobs that has not ended."""
-    command = ["squeue", "--noheader", "--array", "--name", job_name(out), "--format", "%i %T"]
-    return dict(line.split() for line in subprocess.check_output(command, text=True).splitlines())
+    """The state of each of this sweep's jobs that has not ended, on hidden partitions too."""
+    command = ["squeue", "--noheader", "--all", "--array", "--name", job_name(out), "--format", "%i %T"]
+    listing = subprocess.check_output(command, text=True, env=_sbatch.without_filters())
+    return dict(line.split() for line in listing.splitlines())
 
 
 def slurm_id(job: Job) -> str:
@@ -98,28 +105,69 @@ def tidy_refusals(folder: Path) -> Iterator[None]:
         raise
 
 
+def _cores(job: Job, cluster: Cluster) -> int:
+    """Several environments run in a process each."""
+    return cluster.cpus or max(USUAL_CORES, job.settings.get("num_envs", 1))
+
+
+def _request(packs: Sequence[Pack], cluster: Cluster) -> _sbatch.Options:
+    """What each job of an array asks for. An option of the user's takes the place of ours."""
+    own = _sbatch.read_options(cluster.sbatch)
+    runs = max(map(len, packs))
+    request: _sbatch.Options = {"requeue": True, "ntasks": "1", "time": str(cluster.time_minutes)}
+    request["cpus-per-task"] = str(runs * max(_cores(job, cluster) for pack in packs for job in pack))
+    if cluster.partition:
+        request["partition"] = cluster.partition
+    if not own.keys() & _sbatch.MEMORY:
+        request["mem"] = f"{runs * cluster.memory_gb}G"
+    if cluster.gpus and _sbatch.gpu_count(own) is None:
+        request["gpus-per-node"] = str(cluster.gpus)
+    return request | own
+
+
+def _chosen_options(cluster: Cluster) -> list[str]:
+    """Those that the command line sets, as opposed to the defaults, which give way to the user's SBATCH_ variables."""
+    flags = {"partition": "partition", "time_minutes": "time", "memory_gb": "mem", "gpus": "gpus-per-node"}
+    changed = [option for name, option in flags.items() if getattr(cluster, name) != getattr(Cluster, name)]
+    return [*changed, *_sbatch.read_options(cluster.sbatch)]
+
+
+def _threads(job: Job, pack: Pack, cluster: Cluster) -> int:
+    """The same whichever runs share its job, so that its arithmetic is too, unless the user fixes a job's cores."""
+    total = _sbatch.read_options(cluster.sbatch).get("cpus-per-task")
+    return max(1, int(total) // len(pack)) if total else _cores(job, cluster)
+
+
 def submit(jobs: Sequence[Job], cluster: Cluster, parallel: int | None, out: Path) -> None:
+    """Runs that follow each other share a job. All the jobs ask for the same, which is what the largest needs."""
     folder = slurm_folder(out)
-    task = Task(patience=max(cluster.warning_seconds - REQUEUE_SECONDS, cluster.warning_seconds / 2))
+    patience = max(cluster.warning_seconds - REQUEUE_SECONDS, cluster.warning_seconds / 2)
+    packs = in_packs(jobs, cluster.runs_per_job)
+    request = _request(packs, cluster)
     executor = submitit.SlurmExecutor(folder, max_num_timeout=10_000)
-    arrays = [jobs[first : first + LARGEST_ARRAY] for first in range(0, len(jobs), LARGEST_ARRAY)]
     executor.update_parameters(
         job_name=job_name(out),
-        partition=cluster.partition,
         time=cluster.time_minutes,
         signal_delay_s=cluster.warning_seconds,
-        mem=f"{cluster.memory_gb}G",
-        gpus_per_node=cluster.gpus or None,
-        cpus_per_task=cluster.cpus,
-        srun_args=[f"--cpus-per-task={cluster.cpus}", "--open-mode=append"],  # sbatch does not hand these down
+        # sbatch does not hand these down, and srun would fill any spare cores, as of an exclusive node, with more tasks.
+        srun_args=["--ntasks=1", f"--cpus-per-task={request['cpus-per-task']}", "--open-mode=append"],
         stderr_to_stdout=True,
-        additional_parameters={"requeue": True} | dict(option.split("=", 1) for option in cluster.sbatch),
+        additional_parameters=request,
     )
-    for array in arrays:
-        for job in array:
+    for first in range(0, len(packs), LARGEST_ARRAY):
+        array = packs[first : first + LARGEST_ARRAY]
+        for job in itertools.chain(*array):
             job.folder.mkdir(parents=True, exist_ok=True)
-        executor.update_parameters(array_parallelism=max(1, parallel * len(array) // len(jobs)) if parallel else len(array))
-        with tidy_refusals(folder):
-            tasks = executor.map_array(task, [job.command for job in array], [str(job.log) for job in array])
-        for job, submitted in zip(array, tasks, strict=True):
-            (job.folder / "slurm_job").write_text(submitted.job_id)
+        at_once = parallel // len(packs[0]) * len(array) // len(packs) if parallel else len(array)
+        executor.update_parameters(array_parallelism=max(1, at_once))
+        with tidy_refusals(folder), _sbatch.environment_to_submit(_chosen_options(cluster)):
+            if cluster.runs_per_job == 1:
+                tasks = executor.map_array(
+                    Task(patience), [job.command for (job,) in array], [str(job.log) for (job,) in array]
+                )
+            else:
+                members = [[Member(job.command, str(job.log), _threads(job, pack, cluster)) for job in pack] for pack in array]
+                tasks = executor.map_array(SharedTask(patience), members)
+        for pack, submitted in zip(array, tasks, strict=True):
+            for job in pack:
+                (job.folder / "slurm_job").write_text(submitted.job_id)

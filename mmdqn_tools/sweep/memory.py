@@ -7,7 +7,9 @@ from collections.abc import Iterable, Sequence
 import psutil
 
 import dqn_atari
-from mmdqn_tools.sweep.cluster import Cluster
+from mmdqn_tools.sweep import _sbatch
+from mmdqn_tools.sweep._packing import pack_alike
+from mmdqn_tools.sweep.cluster import Cluster, _request
 from mmdqn_tools.sweep.job import Job
 
 SLURM_GB = 2**30
@@ -83,15 +85,28 @@ def check_memory(jobs: Sequence[Job], slots: int, gpus: Sequence[str], free_byte
 
 def check_job_memory(jobs: Sequence[Job], cluster: Cluster) -> None:
     """For each Slurm job alone. The nodes' GPUs cannot be seen from here, so a buffer that may go there only warns."""
-    if any(option.startswith("mem=") for option in cluster.sbatch):  # it replaces --memory-gb; each script checks it
-        return
-    has_gpu = cluster.gpus > 0 or any(option.startswith(("gres=", "gpus")) for option in cluster.sbatch)
+    has_gpu = bool(_sbatch.gpu_count(_request([list(jobs)], cluster)))
     least = [(host_bytes(job, has_gpu), job) for job in jobs]
-    most = [(size + job.needs.filled, job) for size, job in least if buffer_place(job, has_gpu) == "auto"]
-    if shortage := describe_shortage(least, cluster.memory_gb):
+    most = [(size + job.needs.filled * (buffer_place(job, has_gpu) == "auto"), job) for size, job in least]
+    if shortage := _job_shortage(least, cluster):
         sys.exit(f"error: {shortage}")
-    if shortage := describe_shortage(most, cluster.memory_gb):
+    if shortage := _job_shortage(most, cluster):
         print(f"warning: if the GPU has no room for its buffer, {shortage}", file=sys.stderr)
+
+
+def _job_shortage(needs: Sequence[tuple[float, Job]], cluster: Cluster) -> str:
+    """--memory-gb is for each run. A size given to --sbatch is for all the runs of a job."""
+    if not _sbatch.read_options(cluster.sbatch).keys() & _sbatch.MEMORY:
+        return describe_shortage(needs, cluster.memory_gb)
+    sizes = {job.folder: size for size, job in needs}
+    for pack in pack_alike([job for _, job in needs], cluster.runs_per_job):
+        request = _request([pack], cluster)
+        granted = _sbatch.memory_bytes(request, int(request["cpus-per-task"]), _sbatch.gpu_count(request) or 0)
+        needed = sum(sizes[job.folder] for job in pack)
+        if granted and needed > granted:
+            runs = f"{len(pack)} run(s), such as of {pack[0].settings['exp_name']},"
+            return f"a job of {runs} needs {needed / 1e9:.1f} GB of memory; --sbatch gives it {granted / 1e9:.1f} GB."
+    return ""
 
 
 def describe_shortage(needs: Sequence[tuple[float, Job]], memory_gb: int) -> str:
@@ -100,6 +115,6 @@ def describe_shortage(needs: Sequence[tuple[float, Job]], memory_gb: int) -> str
         return ""
     size, job = max(needs, key=lambda pair: pair[0])
     return (
-        f"a run of {job.settings['exp_name']} needs {size / 1e9:.1f} GB of memory; --memory-gb {memory_gb} gives a job "
+        f"a run of {job.settings['exp_name']} needs {size / 1e9:.1f} GB of memory; --memory-gb {memory_gb} gives a run "
         f"{memory_gb * SLURM_GB / 1e9:.1f} GB. Ask for --memory-gb {math.ceil(size / SLURM_GB)}."
     )

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 import shutil
 import signal
 import subprocess
@@ -10,8 +11,10 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from mmdqn_tools.sweep.backlog import Backlog
-from mmdqn_tools.sweep.cluster import LARGEST_ARRAY, Cluster, job_name, queue, slurm_id, submit
+from mmdqn_tools.sweep._packing import in_packs
+from mmdqn_tools.sweep._sbatch import without_filters
+from mmdqn_tools.sweep.backlog import Backlog, _id_of, _is_held
+from mmdqn_tools.sweep.cluster import LARGEST_ARRAY, Cluster, _request, job_name, queue, slurm_id, submit
 from mmdqn_tools.sweep.job import Job
 from mmdqn_tools.sweep.progress import Progress, caught
 
@@ -38,7 +41,16 @@ def run_on_slurm(jobs: Sequence[Job], cluster: Cluster, parallel: int | None, ou
             if cluster.wait or signals:
                 follow(backlog.active, out, progress, signals, backlog)
     if backlog.hopeless and not signals:
-        sys.exit(f"error: Slurm refused the request for {len(backlog.waiting)} run(s): {backlog.refusal}")
+        too_large = re.search("CPU|[Mm]emory|node configuration", backlog.refusal)
+        hint = f". A job asks for {_describe_request(backlog.waiting, cluster)}." if too_large else ""
+        advice = " See --cpus, --memory-gb, --gpus and --runs-per-job." if too_large else ""
+        sys.exit(f"error: Slurm refused the request for {len(backlog.waiting)} run(s): {backlog.refusal}{hint}{advice}")
+
+
+def _describe_request(jobs: Sequence[Job], cluster: Cluster) -> str:
+    request = _request(in_packs(jobs, cluster.runs_per_job), cluster)
+    sizes = [f"{name}={value}" for name, value in request.items() if name.startswith(("cpus", "mem", "gpus", "gres"))]
+    return "up to " + " ".join(sizes)
 
 
 def why_waiting(backlog: Backlog) -> str:
@@ -59,11 +71,11 @@ def follow(active: dict[str, Job], out: Path, progress: Progress, signals: list[
         if signals and not progress.signal:
             progress.signal = signals[0]
             if progress.signal != signal.SIGINT:
-                progress.say(f"Leaving {len(active)} job(s) in the queue.")
+                progress.say(f"Leaving {len(active)} run(s) in the queue.")
                 return
-            progress.say(f"Cancelling {len(active)} job(s); those that are running write a checkpoint first.")
+            progress.say(f"Cancelling the jobs of {len(active)} run(s); those that are running write a checkpoint first.")
         if progress.signal and active:  # at every poll, since a job that was about to requeue itself still does
-            subprocess.run(["scancel", "--quiet", *active], check=False)
+            subprocess.run(["scancel", "--quiet", *set(map(_id_of, active))], check=False, env=without_filters())
         ended = collect(active, out, progress, backlog)
         if backlog and backlog.waiting and not signals and (ended or poll % POLLS_PER_RETRY == 0):
             with contextlib.suppress(subprocess.CalledProcessError):  # a busy controller
@@ -77,15 +89,15 @@ def follow(active: dict[str, Job], out: Path, progress: Progress, signals: list[
 
 
 def collect(active: dict[str, Job], out: Path, progress: Progress, backlog: Backlog | None) -> int:
-    """Take out the jobs that have left the queue, and return their number."""
+    """Take out the runs that have left the queue or their job, and return their number."""
     try:
         states = queue(out)
     except subprocess.CalledProcessError:  # a busy controller says nothing about the jobs
         return 0
-    ended = [task for task in active if task not in states]
+    ended = [task for task, job in active.items() if not _is_held(job, _id_of(task), states)]
     for task in ended:
         job = active.pop(task)
         if not (backlog and backlog.take_back(task, job)):
             progress.ended(job, stopped=bool(progress.signal))
-    progress.refresh([job for task, job in active.items() if states[task] == "RUNNING"])
+    progress.refresh([job for task, job in active.items() if states[_id_of(task)] == "RUNNING"])
     return len(ended)

@@ -1,8 +1,10 @@
-"""A sweep on a real one-node Slurm on loopback. `make test-slurm` runs this; it takes about a quarter of an hour."""
+"""A sweep on a real one-node Slurm on loopback. `make test-slurm` runs this; it takes about half an hour."""
 
 import contextlib
+import json
 import os
 import re
+import shlex
 import shutil
 import signal
 import socket
@@ -12,7 +14,11 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from support import ROOT, wait_for
+from support import ROOT, edited, same_weights, wait_for
+
+import mm_dqn_atari
+import pqn_atari
+from mmdqn_tools.sweep.__main__ import main
 
 pytestmark = pytest.mark.slurm
 
@@ -30,10 +36,16 @@ StateSaveLocation={folder}/state
 SlurmdSpoolDir={folder}/spool
 SlurmctldPidFile={folder}/ctld.pid
 SlurmdPidFile={folder}/d.pid
-NodeName={host} NodeAddr=127.0.0.1 CPUs=2 RealMemory=4000
+NodeName={host} NodeAddr=127.0.0.1 {resources}
 PartitionName=main Nodes={host} Default=YES State=UP
 PartitionName=urgent Nodes={host} PriorityTier=2 State=UP
 """
+SMALL_NODE = "CPUs=2 RealMemory=4000"
+# Slurm takes a node at its word, and any file for a GPU.
+LARGE_NODE = """CPUs=32 RealMemory=64000 Gres=gpu:big:2,gpu:small:2
+SlurmdParameters=config_overrides
+GresTypes=gpu"""
+GPUS = "Name=gpu Type=big File={folder}/gpu[0-1]\nName=gpu Type=small File={folder}/gpu[2-3]\n"
 ACCOUNTING = """\
 AccountingStorageType=accounting_storage/slurmdbd
 AccountingStorageHost=127.0.0.1
@@ -74,7 +86,7 @@ def start_accounting(folder, daemon, monkeypatch):
 
 
 @contextlib.contextmanager
-def running_cluster(monkeypatch, accounting):
+def running_cluster(monkeypatch, accounting, resources=SMALL_NODE):
     assert shutil.which("slurmctld") and os.geteuid() == 0, "needs root, and Debian's slurm-wlm and munge"
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
 
@@ -83,7 +95,12 @@ def running_cluster(monkeypatch, accounting):
 
         os.chmod(folder, 0o755)
         config = CONFIG + ACCOUNTING if accounting else CONFIG
-        Path(folder, "slurm.conf").write_text(config.format(host=socket.gethostname().split(".")[0], folder=folder))
+        host = socket.gethostname().split(".")[0]
+        Path(folder, "slurm.conf").write_text(config.format(host=host, folder=folder, resources=resources))
+        if resources == LARGE_NODE:
+            Path(folder, "gres.conf").write_text(GPUS.format(folder=folder))
+            for index in range(4):
+                Path(folder, f"gpu{index}").touch()
         monkeypatch.setenv("SLURM_CONF", f"{folder}/slurm.conf")
         subprocess.run(["mungekey", f"--keyfile={folder}/munge.key"], check=True)
         files = [f"--{name}-file={folder}/munge.{name}" for name in ("key", "pid", "seed")]
@@ -102,6 +119,12 @@ def running_cluster(monkeypatch, accounting):
 @pytest.fixture
 def cluster(monkeypatch):
     with running_cluster(monkeypatch, accounting=False):
+        yield
+
+
+@pytest.fixture
+def large_cluster(monkeypatch):
+    with running_cluster(monkeypatch, accounting=False, resources=LARGE_NODE):
         yield
 
 
@@ -259,3 +282,176 @@ def test_ctrl_c_waits_for_a_slow_checkpoint_and_the_run_can_then_pause(cluster):
     Path("out/release").touch()
     process = start_stand_ins("out", *words, "--stop-at", "50")
     assert "1 run(s) paused" in process.communicate(timeout=120)[0] and process.returncode == 0
+
+
+def submit(words, out="out"):
+    """From this process, which is quicker than a new one. The jobs find the tools through PYTHONPATH."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(ROOT))
+        assert main(["--out", out, "--games", "Pong", "--slurm", "--no-wait", *shlex.split(words)]) == 0
+
+
+def job_of(folder):
+    return dict(re.findall(r"(\S+?)=(\S*)", slurm("scontrol", "show", "job", Path(folder, "slurm_job").read_text())))
+
+
+def stand_in(seed, out="out"):
+    return Path(out, f"PongNoFrameskip-v4__test_sweep_stand_in__{seed}")
+
+
+def environment_of(folder):
+    return json.loads((folder / "environment.json").read_text())
+
+
+def test_a_sweep_inside_a_job_submits_jobs_that_run(large_cluster, monkeypatch):
+    monkeypatch.setenv("SBATCH_ACCOUNT", "mylab")
+    words = f"--out {Path('out').resolve()} --algorithms {STAND_IN} --games Pong --seeds 1 --slurm --gpus 0 --cpus 1"
+    outer = f"--chdir={ROOT} --output={Path('outer.log').resolve()} --ntasks=2 --cpus-per-task=3 --mem-per-cpu=2G --gpus=1"
+    assert slurm("sbatch", *outer.split(), f"--wrap={sys.executable} -m mmdqn_tools.sweep {words} --memory-gb 1")
+    wait_for(lambda: events("out") or not slurm("squeue", "-h"))
+    assert events("out") == ["start 1"] and job_of(stand_in(1))["Account"] == "mylab"
+    assert environment_of(stand_in(1))["CUDA_VISIBLE_DEVICES"] is None
+    Path("out/release").touch()
+    wait_for(lambda: not slurm("squeue", "-h"))
+    assert f"finished {stand_in(1).name}" in Path("outer.log").read_text()
+
+
+def test_jobs_are_found_and_cancelled_whatever_hides_them(cluster, monkeypatch):
+    """Root sees every partition, so squeue runs as another user."""
+    slurm("scontrol", "update", "PartitionName=main", "Hidden=YES")
+    Path("squeue").write_text(f'#!/bin/sh\nexec setpriv --reuid nobody {shutil.which("squeue")} "$@"\n')
+    Path("squeue").chmod(0o755)
+    words = ["--algorithms", STAND_IN, "--games", "Pong", "--seeds", "1"]
+    with monkeypatch.context() as patch:
+        patch.setenv("PATH", f"{Path.cwd()}:{os.environ['PATH']}")
+        patch.setenv("SBATCH_JOB_NAME", "mine")
+        patch.setenv("SBATCH_PARTITION", "urgent")
+        submit(f"--algorithms {STAND_IN} --seeds 1 --partition main --gpus 0 --memory-gb 1")
+        wait_for(lambda: events("out"))
+        assert slurm("squeue", "-h") == "" and job_of(stand_in(1))["Partition"] == "main"
+        for name in ("SQUEUE_PARTITION", "SCANCEL_PARTITION"):
+            patch.setenv(name, "urgent")
+        process = start_stand_ins("out", *words)
+    try:
+        submitted = next(line for line in process.stdout if line.startswith("Submitted"))
+    finally:
+        process.send_signal(signal.SIGINT)
+    assert "Submitted 0 run(s)" in submitted and process.wait(timeout=120) == 130
+    assert "FAILED" not in process.stdout.read() and events("out") == ["start 1", "saved 1"]
+
+
+def test_the_user_s_options_win(large_cluster, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    cases = {  # the options, then what Slurm grants, and what the run sees
+        "mem-per-cpu=5G cpus-per-task=3": ({"MinMemoryCPU": "5G", "NumCPUs": "3"}, {"OMP_NUM_THREADS": "3"}),
+        "gpus-per-node=small:1 mem-per-gpu=3G": ({"MemPerTres": "gres:gpu:3072"}, {"CUDA_VISIBLE_DEVICES": "2"}),
+        "gres=gpu:small:2": ({}, {"CUDA_VISIBLE_DEVICES": "2,3"}),
+        "gpus-per-task=big:2": ({}, {"CUDA_VISIBLE_DEVICES": "0,1"}),
+        "exclusive time=1-00:00:00": ({"NumCPUs": "32", "TimeLimit": "1-00:00:00"}, {"OMP_NUM_THREADS": "2"}),
+    }
+    for index, (options, (granted, seen)) in enumerate(cases.items()):
+        out = f"out{index}"
+        submit(f"--algorithms {STAND_IN} --seeds 1 --sbatch {options}", out)
+        wait_for(lambda out=out: events(out) or not queued_runs())
+        job = job_of(stand_in(1, out))
+        assert {name: job[name] for name in granted} == granted and seen.items() <= environment_of(stand_in(1, out)).items()
+        Path(out, "release").touch()
+        wait_for(lambda: not queued_runs())
+        assert events(out) == ["start 1", "end 1"]
+
+
+def test_cores_and_memory_follow_the_runs_of_a_job(large_cluster):
+    submit("--algorithms dqn_atari pqn_atari --seeds 1 2 3 4 --runs-per-job 2 --memory-gb 9 --sbatch hold")
+    jobs = {folder.name.split("__", 1)[1]: job_of(folder) for folder in Path("out").glob("Pong*")}
+    assert {name: (job["NumCPUs"], job["MinMemoryNode"], job["TresPerNode"]) for name, job in jobs.items()} == {
+        f"{script}__{seed}": (cores, "18G", "gres:gpu:1")
+        for script, cores in (("dqn_atari", "4"), ("pqn_atari", "16"))
+        for seed in "1234"
+    }
+    assert len(queued_runs()) == 4
+    with pytest.raises(SystemExit, match="cpus-per-task=40.*See --cpus"):
+        submit("--algorithms pqn_atari --seeds 1 2 3 4 5 --runs-per-job 5 --memory-gb 9", "too_many")
+
+
+def test_runs_leave_a_shared_job_one_by_one_and_none_starts_twice(large_cluster, capsys):
+    stand_in(1).mkdir(parents=True)
+    (stand_in(1) / "fail").touch()
+    words = f"--algorithms {STAND_IN} --games Pong --seeds 1 2 3 4"
+    process = start_stand_ins("out", *words.split(), "--runs-per-job", "4", "--sbatch", "gpus-per-node=big:2")
+    try:
+        assert any(line.startswith(f"FAILED   {stand_in(1).name}") for line in process.stdout)
+        (stand_in(2) / "release").touch()
+        assert any(line.startswith(f"finished {stand_in(2).name}") for line in process.stdout)
+    finally:
+        process.terminate()  # which leaves the job alone
+    assert [environment_of(stand_in(seed))["CUDA_VISIBLE_DEVICES"] for seed in "1234"] == ["0", "1", "0", "1"]
+    (shared,) = queued_runs()
+
+    shutil.rmtree(stand_in(1))
+    submit(f"{words} 5 --runs-per-job 3")
+    assert re.search(r"Submitted 2 run.*2 already in the queue", capsys.readouterr().out)
+    wait_for(lambda: len(events("out")) == 7)
+    slurm("scontrol", "requeue", shared)  # as a pre-emption does
+    wait_for(lambda: len(events("out")) == 11, 480)
+    Path("out/release").touch()
+    wait_for(lambda: not queued_runs())
+    assert {seed: [line.split()[0] for line in events("out") if line.endswith(seed)] for seed in "12345"} == {
+        "1": ["start", "start", "end"],  # it failed, and then ran in the second job alone
+        "2": ["start", "end"],
+        "3": ["start", "saved", "start", "end"],
+        "4": ["start", "saved", "start", "end"],
+        "5": ["start", "end"],
+    }
+
+
+DAWDLE = """\
+import os, time
+
+def dawdle(step):
+    if step > 100 and os.path.exists({!r}):
+        time.sleep(2)
+"""
+
+
+def test_runs_that_share_a_job_end_as_unbroken_ones_after_the_time_limit(large_cluster):
+    """The scripts import a module beside them that holds them up, so that the limit finds them halfway on any machine."""
+    Path("ideas").mkdir()
+    Path("ideas/brake.py").write_text(DAWDLE.format(str(Path("slow").resolve())))
+    brake = [("\nSCRIPT = ", "\nfrom brake import dawdle\nSCRIPT = ")]
+    brake += [("run.checkpoint_if_due()\n", "run.checkpoint_if_due(); dawdle(run.global_step)\n")]
+    scripts = [edited(script, f"ideas/slow_{script.__name__}", *brake).__file__ for script in (mm_dqn_atari, pqn_atari)]
+    words = [
+        "--variants",
+        f"merge: {scripts[0]}",
+        f"pqn: {scripts[1]} --num-envs 2",
+        "--games",
+        "Breakout",
+        "--seeds",
+        "1",
+        "2",
+    ]
+    flags = """-- --total-timesteps 800 --buffer-size 300 --batch-size 2 --learning-starts 40 --train-frequency 10
+        --target-network-frequency 50 --memory-size 3 --sensitivity-samples 2 --num-steps 2 --num-minibatches 1
+        --update-epochs 1""".split()
+    broken = Path("out/BreakoutNoFrameskip-v4__pqn__2")
+    broken.mkdir(parents=True)
+    (broken / "checkpoint.pt").write_text("damaged")
+    Path("slow").touch()
+    limit = "--time-minutes 5 --warning-seconds 60".split()
+    process = start_stand_ins("out", *words, "--runs-per-job", "4", *limit, *flags)
+    try:
+        wait_for(lambda: sum(map(len, steps_logged("saved at"))) == 3, 400)
+        Path("slow").unlink()
+        printed = process.communicate(timeout=600)[0]
+    finally:
+        process.kill()
+    assert process.returncode == 1 and printed.count("\nfinished ") == 3 and "1 run(s) failed" in printed
+    assert len({path.read_text() for path in Path("out").glob("*/slurm_job")}) == 1
+    assert (broken / "train.log").read_text().count("is damaged") == 1  # the requeue did not start it again
+    for starts, stops in zip(steps_logged("from")[:3], steps_logged("saved at")[:3], strict=True):
+        assert starts == [0, *stops] and 100 < stops[0] < 800
+
+    assert main(["--out", "unbroken", "--parallel", "2", *words, *flags]) == 0
+    for folder in set(Path("out").glob("Breakout*")) - {broken}:
+        assert same_weights(folder, "unbroken" / Path(folder.name))
+        assert (folder / "episodes.csv").read_text() == Path("unbroken", folder.name, "episodes.csv").read_text()

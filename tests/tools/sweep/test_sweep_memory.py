@@ -48,8 +48,12 @@ def sweep(words):
         (12, [24], "--parallel 4", "this Slurm job is 12.0 GB"),  # two of the buffers spill
         (99, [24], "--parallel 4 -- --buffer-device cuda", r"need 34\.5 GB of GPU 0, which has 24.0 GB free"),
         (99, [], "-- --buffer-device cuda", "needs a GPU"),
-        (1, [], "--slurm --gpus 0 --memory-gb 4", r"dqn_atari needs 7\.8 GB.*gives a job 4.3 GB. Ask for --memory-gb 8"),
+        (1, [], "--slurm --gpus 0 --memory-gb 4", r"dqn_atari needs 7\.8 GB.*gives a run 4.3 GB. Ask for --memory-gb 8"),
         (1, [], "--slurm --memory-gb 4 -- --buffer-device cpu", "Ask for --memory-gb 8"),
+        (1, [], "--slurm --gpus 0 --runs-per-job 3 --sbatch mem=20G", r"3 run.*needs 23\.3 GB.*gives it 21.5 GB"),
+        (1, [], "--slurm --gpus 0 --runs-per-job 2 --sbatch mem-per-cpu=3000", r"2 run.*needs 15\.5 GB.*gives it 12.6 GB"),
+        (1, [], "--slurm --sbatch gpus-per-node=a100:2 mem-per-gpu=2G -- --buffer-device cpu", "gives it 4.3 GB"),
+        (1, [], "--slurm --gpus 0 --memory-gb 4 --sbatch gres=tmp:10G", "Ask for --memory-gb 8"),
     ],
 )
 def test_runs_that_do_not_fit_are_refused(machine, host_gb, gpu_gb, words, cause):
@@ -69,6 +73,9 @@ def test_runs_that_do_not_fit_are_refused(machine, host_gb, gpu_gb, words, cause
         (30, [24, 12], "--parallel 4", "of GPU 1, which has 12.0 GB free. Up to 1 buffer(s)"),
         (40, [4], "--parallel 4 -- --buffer-device cpu", "may run out"),
         (1, [], "--slurm", ""),
+        (1, [], "--slurm --gpus 0 --runs-per-job 4 --memory-gb 8", ""),
+        (1, [], "--slurm --gpus 0 --runs-per-job 4 --sbatch mem=0", ""),
+        (1, [], "--slurm --runs-per-job 4 --sbatch mem=16G", "no room for its buffer, a job of 4 run(s)"),
         (1, [], "--slurm --memory-gb 4", "if the GPU has no room for its buffer"),
         (1, [], "--slurm --memory-gb 4 -- --buffer-device cuda", ""),
     ],

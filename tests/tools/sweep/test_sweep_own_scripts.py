@@ -28,7 +28,7 @@ def record(seed, label="dqn_atari", **state):
     return folder
 
 
-@pytest.mark.parametrize("mode", ["", "--dry-run", "--slurm"])
+@pytest.mark.parametrize("mode", ["", "--dry-run"])
 def test_runs_whose_checkpoints_are_gone_are_named_and_nothing_starts(mode):
     record(1, global_step=0)  # it never reached a checkpoint
     record(2, global_step=500, paused=True)

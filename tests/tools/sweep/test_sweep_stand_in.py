@@ -1,9 +1,10 @@
 """A script of the shape that a sweep takes, which trains nothing and so costs nothing.
 
-It logs each start and end to out/events, and ends once the file out/release exists.
+It logs each start and end to out/events, and ends once a file named release is in out or in its own folder.
 """
 
 import json
+import os
 import signal
 import sys
 import time
@@ -39,8 +40,13 @@ def main(flags):
     received = []
     for number in (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2):
         signal.signal(number, lambda number, _: received.append(number))
+    if folder.exists():
+        names = ("OMP_NUM_THREADS", "CUDA_VISIBLE_DEVICES")
+        (folder / "environment.json").write_text(json.dumps({name: os.environ.get(name) for name in names}))
     note("start")
-    while not received and not (folder.parent / "release").exists():
+    if (folder / "fail").exists():
+        sys.exit("error: told to fail")
+    while not received and not any((place / "release").exists() for place in (folder, folder.parent)):
         time.sleep(0.05)
     if received:
         time.sleep(int(flags.get("--saving-seconds", 0)))
