@@ -67,7 +67,7 @@ def test_runs_that_do_not_fit_are_refused(machine, host_gb, gpu_gb, words, cause
     "host_gb, gpu_gb, words, warning",
     [
         (20, [], "--parallel 2", ""),
-        (20, [], "--parallel 4 -- --total-timesteps 100000", ""),  # a short run never fills its buffer
+        (20, [], "--parallel 4 -- --total-timesteps 200000", ""),  # a short run never fills its buffer
         (8, [24, 24], "--parallel 4", ""),
         (30, [24], "--parallel 4", "need 34.5 GB of GPU 0, which has 24.0 GB free. Up to 2 buffer(s) will stay in host"),
         (30, [24, 12], "--parallel 4", "of GPU 1, which has 12.0 GB free. Up to 1 buffer(s)"),
