@@ -1,6 +1,5 @@
 """Graphed training equals direct training: on a GPU, and anywhere under a model of graph capture."""
 
-import contextlib
 import copy
 import signal
 from types import SimpleNamespace
@@ -8,46 +7,9 @@ from types import SimpleNamespace
 import pytest
 import torch
 from support import same_weights, train, weights
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 import dqn_atari
-
-
-class RecordedGraph(TorchDispatchMode):
-    """Like a CUDA graph, it repeats the captured operators on the captured memory, and capture has no effect."""
-
-    replays = 0
-
-    def __init__(self):
-        super().__init__()
-        self.operations, self.overwritten = [], []
-
-    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
-        kwargs = kwargs or {}
-        assert operator not in (torch.ops.aten._local_scalar_dense.default, torch.ops.aten.nonzero.default), "host sync"
-        for argument, value in zip(operator._schema.arguments, args, strict=False):
-            if argument.alias_info and argument.alias_info.is_write:
-                self.overwritten += [(tensor, tensor.clone()) for tensor in tree_leaves(value)]
-        output = operator(*args, **kwargs)
-        if operator.namespace == "aten" and not operator.is_view:
-            self.operations.append((operator, args, kwargs, output))
-        return output
-
-    @contextlib.contextmanager
-    def capture(self):
-        with self:
-            yield
-        for tensor, before in reversed(self.overwritten):
-            tensor.data.copy_(before)
-
-    @torch.no_grad()
-    def replay(self):
-        RecordedGraph.replays += 1
-        for operator, args, kwargs, output in self.operations:
-            for captured, fresh in zip(tree_leaves(output), tree_leaves(operator(*args, **kwargs)), strict=True):
-                if captured is not None and captured is not fresh:
-                    captured.data.copy_(fresh)
+from mmdqn_tools.check import _recorded_graph
 
 
 def train_with_a_stop(script, monkeypatch, **flags):
@@ -67,20 +29,21 @@ def train_with_a_stop(script, monkeypatch, **flags):
 
 def test_recorded_training_equals_direct_training(distinct_script, monkeypatch):
     script = distinct_script
-    monkeypatch.setattr(torch.optim, "RAdam", capturable_radam(monkeypatch))
+    _recorded_graph.optimizers_as_on_a_gpu(monkeypatch.setattr)
     direct = train(script, "direct")
-    record_graphs(monkeypatch)
+    replays = record_graphs(monkeypatch)
     assert same_weights(direct, train_with_a_stop(script, monkeypatch))
-    assert RecordedGraph.replays > 30
+    assert len(replays) > 30
 
 
 def test_graphs_can_be_turned_off_between_starts(monkeypatch):
+    _recorded_graph.optimizers_as_on_a_gpu(monkeypatch.setattr)
     direct = train(dqn_atari, "direct")
-    record_graphs(monkeypatch)
+    replays = record_graphs(monkeypatch)
     train(dqn_atari, "run", stop_at=96)
-    replays = RecordedGraph.replays
+    before = len(replays)
     assert same_weights(direct, train(dqn_atari, "run", cuda_graphs=False))
-    assert RecordedGraph.replays == replays > 0
+    assert len(replays) == before > 0
 
 
 @pytest.mark.parametrize("enabled", [True, False])
@@ -105,20 +68,11 @@ def test_the_warm_up_gives_no_advice_against_capture(monkeypatch, recwarn, enabl
 
 
 def record_graphs(monkeypatch):
-    monkeypatch.setattr(torch.Tensor, "is_cuda", True)
-    monkeypatch.setattr(torch.cuda, "CUDAGraph", RecordedGraph)
-    monkeypatch.setattr(torch.cuda, "graph", RecordedGraph.capture)
-    monkeypatch.setattr(torch.cuda, "stream", contextlib.nullcontext)
-    monkeypatch.setattr(torch.cuda, "Stream", lambda: None)
-    monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
-    monkeypatch.setattr(RecordedGraph, "replays", 0)
-
-
-def capturable_radam(monkeypatch):
-    """RAdam as it runs on a GPU."""
-    radam = torch.optim.RAdam
-    monkeypatch.setitem(radam.__init__.__globals__, "_get_capturable_supported_devices", lambda **_: ["cpu"])
-    return lambda *args, **_: radam(*args, capturable=True, foreach=True)
+    """Turn the model on. The list gains an item at each replay."""
+    _recorded_graph.record_graphs(monkeypatch.setattr)
+    replay, replays = _recorded_graph.RecordedGraph.replay, []
+    monkeypatch.setattr(_recorded_graph.RecordedGraph, "replay", lambda graph: replays.append(replay(graph)))
+    return replays
 
 
 @pytest.mark.cuda

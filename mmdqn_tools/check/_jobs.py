@@ -1,0 +1,101 @@
+"""What the check's processes do. Only they import the user's script, each one afresh."""
+
+import dataclasses
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import torch
+import tyro
+
+from mmdqn_tools.check._record import Record, Watcher
+from mmdqn_tools.check._recorded_graph import optimizers_as_on_a_gpu, record_graphs
+from mmdqn_tools.check._schedule import Schedule, shorten
+from mmdqn_tools.scripts import import_script
+
+NEEDED = ("Args", "train", "check_args", "require", "choose_device", "Run", "Graphed")
+SIZES = {"num_envs", "num_steps", "num_minibatches"}  # the schedule divides by these
+FIXED = dict(track=False, save_model=True, save_every=None)  # whatever the user's flags say
+
+
+@dataclass
+class Subject:
+    script: Path  # absolute
+    words: list[str]  # the user's flags
+    home: Path  # the folder in which the user typed them
+
+
+@dataclass
+class Plan:
+    subject: Subject
+    schedule: Schedule
+    env_id: str
+    gpu: str | None
+    uses_graphs: bool
+    can_stretch: bool  # unless the user has set the length
+
+
+def open_script(path: Path) -> ModuleType:
+    sys.path.insert(0, str(path.parent))  # as `python SCRIPT.py` does
+    script = import_script(path)
+    if missing := [name for name in NEEDED if not hasattr(script, name)]:
+        sys.exit(f"error: {path.name} lacks {', '.join(missing)}; start it from a copy of one of the five")
+    return script
+
+
+def parse_flags(script: ModuleType, subject: Subject) -> Any:
+    """A file that a flag names by a relative path is copied here, so that the run can read it but not change it."""
+    args = tyro.cli(script.Args, args=subject.words, prog=subject.script.name)
+    for name, value in vars(args).items():
+        is_a_path = isinstance(value, Path) or isinstance(value, str) and name not in ("exp_name", "env_id", "run_dir")
+        if is_a_path and not Path(value).is_absolute() and (subject.home / value).is_file():
+            copy = Path("inputs", name, Path(value).name)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(subject.home / value, copy)
+            setattr(args, name, type(value)(copy))
+    return args
+
+
+def with_flags(args: Any, flags: dict[str, Any]) -> Any:
+    return dataclasses.replace(args, **{name: value for name, value in flags.items() if hasattr(args, name)})
+
+
+def plan(subject: Subject, stretch: int) -> Plan:
+    script = open_script(subject.script)
+    args = parse_flags(script, subject)
+    given = {word[2:].partition("=")[0].replace("-", "_") for word in subject.words if word.startswith("--")}
+    for name in given & SIZES:
+        script.require(args, name, lambda x: x >= 1, "at least 1")
+    schedule = shorten(vars(args), given, stretch)
+    script.check_args(with_flags(args, schedule.flags))
+    gpu = torch.cuda.get_device_name() if script.choose_device(args).type == "cuda" else None
+    return Plan(subject, schedule, args.env_id, gpu, args.cuda_graphs, can_stretch="total_timesteps" not in given)
+
+
+def train(plan: Plan, run_dir: str, graphs: bool, stop_at: int | None) -> Record:
+    if not plan.gpu and plan.uses_graphs:
+        optimizers_as_on_a_gpu()  # in every run, as it changes the rounding
+    if not plan.gpu and graphs:
+        record_graphs()
+    script = open_script(plan.subject.script)
+    flags = plan.schedule.flags | FIXED | dict(run_dir=run_dir, cuda_graphs=graphs, stop_at=stop_at)
+    args = with_flags(parse_flags(script, plan.subject), flags)
+    watcher = Watcher(script)
+    script.train(args)
+    if watcher.run is None:
+        sys.exit("error: train returned without entering `with run.resume(...)`")
+    return watcher.finish()
+
+
+def play(subject: Subject, run_dir: str) -> None:
+    from mmdqn_tools.agents import load_agent  # imports a script, so not before bytecode is turned off
+
+    sys.path.insert(0, str(subject.script.parent))  # the run folder's copy needs the modules beside the original
+    agent = load_agent(run_dir)
+    with agent.make_env(seed=1) as env:
+        obs, _ = env.reset(seed=1)
+        q_values = agent.network(torch.tensor(obs[None]))
+        env.step(q_values.argmax().item())
