@@ -1,5 +1,6 @@
 """Let a network play, step by step."""
 
+import random
 import sys
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -13,7 +14,7 @@ class Step(NamedTuple):
     observation: np.ndarray  # before the action
     q_values: np.ndarray
     reward: float  # as training sees it: clipped
-    terminated: bool  # a life was lost
+    terminated: bool  # the game is over or, with episodic lives, a life was lost
     truncated: bool  # the time limit
     scores: list[float]  # of the games that ended in this step, or in the reset after it
 
@@ -25,6 +26,13 @@ def check_play_flags(games: int, epsilon: float, seed: int) -> None:
         sys.exit(f"error: --epsilon must be between 0 and 1, not {epsilon}")
     if seed < 0:
         sys.exit(f"error: --seed must be at least 0, not {seed}")
+
+
+def _seed_global_generators(seed: int) -> None:
+    """A variant's network or wrappers may draw noise."""
+    torch.manual_seed(seed)
+    np.random.seed(seed % 2**32)
+    random.seed(seed)
 
 
 def play_steps(
