@@ -4,6 +4,7 @@ from pathlib import Path
 import imageio.v2 as imageio
 import pytest
 import torch
+from PIL import Image, ImageSequence
 from support import ROOT, edited, limit_frames, train
 from torch import nn
 
@@ -61,6 +62,13 @@ def test_writes_a_video(cleanrl_model, monkeypatch, name):
     assert len(frames) == 30 and frames[0].shape[:2] == (210, 160)
 
 
+def test_a_gif_lasts_as_long_as_the_game_that_it_shows(cleanrl_model, monkeypatch):
+    limit_frames(monkeypatch, "Freeway", 200)
+    evaluate(Args(cleanrl_model, games=1, video=Path("agent.gif"), video_seconds=2))
+    with Image.open("agent.gif") as gif:
+        assert sum(frame.info["duration"] for frame in ImageSequence.Iterator(gif)) == 2000
+
+
 def test_the_interval_is_students():
     assert summarise([1.0, 2.0, 6.0]) == "mean 3.00 over 3 games, 95% t-interval -3.57 to 9.57"  # 4.303 * sqrt(7 / 3)
 
@@ -115,6 +123,9 @@ def test_bad_input_is_named(cleanrl_model):
         "has 3 actions": Args(cleanrl_model, env_id="PongNoFrameskip-v4"),
         "--games": Args(cleanrl_model, games=0),
         "--epsilon": Args(cleanrl_model, epsilon=2),
+        "--workers": Args(cleanrl_model, workers=0),
+        "is for one agent": Args(Path(), video=Path("agent.gif")),
+        "not a Python script": Args(Path(), script=Path("nowhere.py")),
         "--video must": Args(cleanrl_model, video=Path("agent.avi")),
     }
     for message, args in cases.items():
