@@ -1,12 +1,13 @@
 """Play each snapshot of each run, and write diagnostics.csv into the run's folder. Repeat the command to continue.
 
 Usage: python -m mmdqn_tools.diagnose RUN_OR_STUDY --games 10
+
+This imports, and so runs, the copy of the script in a run's folder, or else a file of that name in the current folder.
+A line names the file first. With --script, it imports that file instead.
 """
 
 import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -17,12 +18,17 @@ import tyro
 from tqdm import tqdm
 
 import dqn_atari
+from mmdqn_tools._each_run import going_on_after as going_on_after
+from mmdqn_tools._each_run import is_a_run as is_a_run
+from mmdqn_tools._folders import walk_study
+from mmdqn_tools._run_script import check_is_script
 from mmdqn_tools.agents import Agent, find_weights, load_agent, snapshots
+from mmdqn_tools.diagnose._origins import origins_of
 from mmdqn_tools.diagnose.readings import print_readings, require_copies
 from mmdqn_tools.diagnose.table import Table
 from mmdqn_tools.diagnose.targets import target_measures
 from mmdqn_tools.diagnose.values import Experience, experience, value_measures
-from mmdqn_tools.playing import check_play_flags, play_steps
+from mmdqn_tools.playing import _seed_global_generators, check_play_flags, play_steps
 
 STATES = 512  # on which the target is compared with the online network
 
@@ -47,20 +53,12 @@ def check_args(args: Args) -> None:
     if not args.runs.exists():
         sys.exit(f"error: {args.runs} does not exist")
     check_play_flags(args.games, args.epsilon, args.seed)
-
-
-@contextmanager
-def going_on_after(path: Path, failures: list[Path]) -> Iterator[None]:
-    """Name what fails, and leave the rest to go on."""
-    try:
-        yield
-    except (SystemExit, Exception) as error:  # a damaged file, or a variant's code, can fail in any way
-        failures.append(path)
-        tqdm.write(str(error) if isinstance(error, SystemExit) else f"error: {path}: {error}", file=sys.stderr)
+    if args.script:
+        check_is_script(args.script)
 
 
 def step_of(snapshot: Path) -> int:
-    """From the name, so that a row that is done costs no reading."""
+    """From the name, so that a row that is done costs no reading of weights."""
     named = re.fullmatch(r"step_(\d+)", snapshot.stem)
     return int(named[1]) if named else dqn_atari.read_saved(snapshot, mmap=True)["global_step"]
 
@@ -82,28 +80,25 @@ def weights_by_step(folder: Path, failures: list[Path]) -> dict[int, Path]:
     return {}
 
 
-def is_a_run(folder: Path) -> bool:
-    """Other programs write a config.json too."""
-    return any(any(folder.glob(name)) for name in ("episodes.csv", "snapshots", "checkpoint.pt", "*.cleanrl_model"))
-
-
 def plan(args: Args, failures: list[Path]) -> list[Task]:
-    folders = sorted(path.parent for path in args.runs.rglob("config.json") if is_a_run(path.parent))
+    folders = [folder for folder, files in walk_study(args.runs) if "config.json" in files and is_a_run(folder)]
     settings = {"games": args.games, "epsilon": args.epsilon, "seed": args.seed}
     tasks = []
     for folder in folders:
         with going_on_after(folder, failures):
             weights = weights_by_step(folder, failures)
-            table = Table(folder, settings, set(weights))
-            tasks += [Task(table, step, path) for step, path in sorted(weights.items())]
+            if weights:
+                origins = origins_of(folder, weights, args.script, failures)
+                table = Table(folder, settings, set(origins.by_step), origins)
+                table.drop_foreign_rows()
+                tasks += [Task(table, step, weights[step]) for step in sorted(origins.by_step)]
     if not tasks and not failures:
         sys.exit(f"error: there is no run with saved weights in or below {args.runs}")
     return tasks
 
 
 def play(agent: Agent, args: Args) -> Experience:
-    torch.manual_seed(args.seed)  # a variant's network may draw noise
-    np.random.seed(args.seed % 2**32)  # and so may its wrappers
+    _seed_global_generators(args.seed)
     with agent.make_env(args.seed) as env:
         steps = play_steps(agent.network, env, args.epsilon, args.seed)
         seen = experience(steps, args.games, STATES, args.seed)

@@ -1,9 +1,6 @@
 """Compare a snapshot's target with its online network."""
 
-import ast
 import copy
-import importlib
-from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -12,27 +9,37 @@ import torch
 from torch import Tensor, nn
 
 import dqn_atari
+from mmdqn_tools import _run_script
 from mmdqn_tools._diagnostic_columns import SHARE
-from mmdqn_tools.agents import Agent
+from mmdqn_tools.agents import Agent, run_folder
+from mmdqn_tools.diagnose import _rules
 from mmdqn_tools.diagnose.merge import Params, layer_share, layers, merge_age, merge_shares
 
 AGE_STATES = 64  # a merge's age takes two derivatives of the network for each copy
 
 
-@cache
 def target_rule(script: ModuleType) -> tuple[str, ...]:
-    """The code that makes a script's target, without its comments and layout."""
-    nodes = ast.walk(ast.parse(Path(str(script.__file__)).read_bytes()))
-    names = ("update_target", "merge_memory", "merge_parameters", "store")
-    functions = [node for node in nodes if isinstance(node, ast.FunctionDef) and node.name in names]
-    statements = [node.body[1:] if ast.get_docstring(node) else node.body for node in functions]
-    return tuple(ast.dump(statement) for body in statements for statement in body)
+    """The code that makes a script's target and decides when, without its comments and layout."""
+    return _rules.rule_in(Path(str(script.__file__)).read_bytes())
 
 
 def has_a_known_rule(script: ModuleType) -> bool:
     """The age and the shares follow from the rule, so a variant with a rule of its own gets neither."""
-    ours = ("dqn_atari", "averaged_dqn_atari", "mm_dqn_atari")
-    return target_rule(script) in [target_rule(importlib.import_module(name)) for name in ours]
+    return _rules.kind_of(target_rule(script)) is not None
+
+
+def _trained_by_a_known_rule(agent: Agent) -> bool:
+    """Every version of the script that trained it counts, whichever one plays it."""
+    playing = Path(str(agent.script.__file__))
+    folder = run_folder(agent.path)
+    kinds = {_rules.kind_of(target_rule(agent.script))}
+    if "script_hash" not in agent.saved and _run_script.script_name(agent.saved) != playing.stem:
+        return False  # its name is all that such a run says of its script
+    for version in _run_script.versions_of(agent.saved):
+        files = (playing, _run_script.copy_in(folder, agent.saved, version))
+        found = [file for file in files if file.is_file() and _run_script.file_hash(file) == version]
+        kinds.add(_rules.kind_of(_rules.rule_in(found[0].read_bytes())) if found else _rules.RELEASED.get(version))
+    return len(kinds) == 1 and None not in kinds
 
 
 def target_network(agent: Agent, device: Any) -> nn.Module:
@@ -99,7 +106,7 @@ def target_measures(agent: Agent, states: Tensor) -> dict[str, float]:
     }
     if best_q := [_mean_best_q(agent.network, params, states) for params in _copies(agent)]:
         measures["copies_gap"] = sum(best_q) / len(best_q) - online.amax(dim=1).mean().item()
-    if not has_a_known_rule(agent.script):
+    if not _trained_by_a_known_rule(agent):
         return measures
     fresh_age = 0.0
     if memory := stored_copies(agent, states.device):
