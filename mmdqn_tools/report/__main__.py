@@ -30,7 +30,7 @@ class Args:
     out: Path  # receives index.html, summary.json, tables/ and figures/
     baseline: str = "dqn_atari"  # Table 3 counts the gains over this algorithm
     focus: str = "mm_dqn_atari"  # Table 2 is about this algorithm or, without it, about the one with the best mean rank
-    algorithms: tuple[str, ...] = ()  # report only these
+    algorithms: tuple[str, ...] = ()  # report only these; a table's column that would be left out is ranked if named here
     final_window: int = 200_000  # a run's score is the mean return of the games that end in this many last steps
     decimal: Literal[".", ","] | None = None  # a CSV's decimal mark, needed only if its scores leave it open
     until: int | None = None  # score every run, finished or not, as if it had ended at this step
@@ -49,7 +49,10 @@ def read_inputs(args: Args, notes: list[str]) -> list[Result]:
             sys.exit(f"error: the report would overwrite its input {path}; use another --out")
     refuse_others_files(args.out, usual_files())  # before the slow part
     for path in args.inputs:
-        found = read_folders(path, notes, keep_unfinished=True) if path.is_dir() else read_csv(path, args.decimal, notes)
+        if path.is_dir():
+            found = read_folders(path, notes, keep_unfinished=True)
+        else:
+            found = read_csv(path, args.decimal, notes, args.algorithms)
         if not found:
             notes.append(Note(f"{path} holds no {'usable run' if path.is_dir() else 'score'}.", "inputs without a run"))
         results += found

@@ -20,6 +20,10 @@ class Note(str):
         return note
 
 
+class _Columns(str):
+    """Says which columns of a table are ranked. It is never shortened, summed up or folded away."""
+
+
 def by_kind(notes: Sequence[str]) -> list[tuple[list[str], list[str], str]]:
     """For each kind: the notes to show, those to sum up, and what to call the latter."""
     kinds = defaultdict(list)
@@ -35,7 +39,8 @@ def by_kind(notes: Sequence[str]) -> list[tuple[list[str], list[str], str]]:
 def summed_up(notes: Sequence[str]) -> list[str]:
     lines = []
     for shown, others, others_name in by_kind(notes):
-        lines += [note if len(note) <= LONGEST else textwrap.shorten(note, LONGEST) for note in shown]
+        for note in shown:
+            lines.append(note if len(note) <= LONGEST or isinstance(note, _Columns) else textwrap.shorten(note, LONGEST))
         if others:
             lines.append(f"... and {others_name}.")
     return lines

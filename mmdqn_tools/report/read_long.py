@@ -12,6 +12,7 @@ import pandas as pd
 
 from mmdqn_tools.games import spelling_key, sticky_actions
 from mmdqn_tools.report.notes import Note
+from mmdqn_tools.report.read_wide import note_doubtful_names
 from mmdqn_tools.report.result import Result
 from mmdqn_tools.report.spreadsheet import NO_SCORE, Rows, mark_or_exit, number
 from mmdqn_tools.report.summary_rows import MEANS, WHOLE_LABELS, is_mean, is_summary, words
@@ -62,7 +63,7 @@ def records_of(path: Path, separator: str, header: list[str], rows: Rows, notes:
     for line, cells in rows:
         if any(cells[len(header) :]):
             sys.exit(f"error: {path}, line {line}: more cells than the header has; quote any that holds a {separator!r}")
-        named = dict(zip(header, cells, strict=False))
+        named = ({} if "seed" in header else {"seed": "1"}) | dict(zip(header, cells, strict=False))
         game, algorithm, seed, score, step = (named.get(name, "") for name in (*COLUMNS, step_name))
         seed = re.sub(r"^0*(\d+?)([.,]0{1,2})?$", r"\1", seed)  # 01 and 1.0 are seed 1
         record = Record(line, game, algorithm, seed, score, step)
@@ -111,6 +112,18 @@ def refuse_other_clocks(path: Path, header: list[str], runs: Sequence[list[Recor
         )
 
 
+def _refuse_unnumbered_runs(path: Path, records: Sequence[Record]) -> None:
+    """Without seeds, a second row of an algorithm on a game may be another run, a correction or another experiment."""
+    lines: dict[tuple, int] = {}
+    for record in records:
+        first = lines.setdefault((record.run(), record.step), record.line)
+        if first != record.line:
+            sys.exit(
+                f"error: {path}, lines {first} and {record.line}, are both of {record.algorithm} on {record.game}. "
+                "If they are two runs, number them in a column named seed; if they are points of a curve, in one named step."
+            )
+
+
 def step_digits(text: str) -> tuple[str, float]:
     """'2.5M' gives '2.5' and a million."""
     return (text[:-1].strip(), STEP_UNITS[text[-1]]) if text[-1:] in STEP_UNITS else (text, 1)
@@ -152,6 +165,10 @@ def read_long(
     path: Path, separator: str, header: list[str], rows: Rows, decimal: str | None, notes: list[str]
 ) -> list[Result]:
     records = without_summaries(path, list(records_of(path, separator, header, rows, notes)), notes)
+    if "seed" not in header:
+        _refuse_unnumbered_runs(path, records)
+    names = list(dict.fromkeys(record.algorithm for record in records))
+    note_doubtful_names(path, [], names, notes)
     runs = defaultdict(list)
     for record in records:
         runs[record.run()].append(record)

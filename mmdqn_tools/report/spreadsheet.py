@@ -18,8 +18,10 @@ Rows = list[tuple[int, list[str]]]  # line number and cells
 
 def split(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(unicodedata.normalize("NFC", text)), delimiter=separator, skipinitialspace=True)
-    for cells in reader:
-        yield reader.line_num, [" ".join(cell.rstrip("\0").split()) for cell in cells]
+    for row in reader:
+        cells = [" ".join(cell.rstrip("\0").split()) for cell in row]
+        is_rule = re.fullmatch(r"[-:=+]+", "".join(cells))  # as below the header of a Markdown table
+        yield reader.line_num, [""] * len(cells) if is_rule else cells
 
 
 def column_name(cell: str) -> str:
@@ -41,9 +43,20 @@ def find_header(text: str, columns: Sequence[str]) -> tuple[str, list[str], int]
 
 
 def rows_below(text: str, separator: str, header: list[str], header_line: int) -> Rows:
-    """Without blank rows and repeats of the header."""
-    rows = [(line, cells) for line, cells in split(text, separator) if line > header_line and any(cells)]
-    return [(line, cells) for line, cells in rows if [column_name(cell) for cell in cells] != header]
+    """Without blank rows and repeats of the header. Below a repeat in another order, cells are put in the first order."""
+    rows, names, order = [], sorted(header), None
+    for line, cells in split(text, separator):
+        if line <= header_line or not any(cells):
+            continue
+        repeat = [column_name(cell) for cell in cells]
+        if sorted(repeat) == names:
+            order = None if repeat == header else [repeat.index(name) for name in header]
+        elif order:
+            padded = cells + [""] * len(header)
+            rows.append((line, [padded[index] for index in order] + cells[len(header) :]))
+        else:
+            rows.append((line, cells))
+    return rows
 
 
 @functools.cache

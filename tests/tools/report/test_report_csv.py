@@ -17,6 +17,8 @@ SAVED = {
     "other order, case and spaces": " Score , SEED,Note,Algorithm,Game\n−20.5, 01,x, dqn ,Pong\n1234.25,2.0,,mm,Qbert",
     "thousands": CLEAN.replace("1234.25", '"1,234.25"'),
     "German thousands": "sep=;\ngame;algorithm;seed;score\nPong;dqn;1;-20,5\nQbert;mm;2;1.234,25",
+    "joined in another order": CLEAN.replace("Qbert,mm,2,1234.25", "seed,score,algorithm,game\n2,1234.25,mm,Qbert"),
+    "Markdown": "".join(f"| {line.replace(',', ' | ')} |\n" for line in CLEAN.replace("\nP", "\n:--,-,-,--:\nP").split()),
     "two files joined": CLEAN.replace("\nQ", "\nGame,Algorithm,Seed,Score\nQ"),
 }
 
@@ -52,7 +54,8 @@ def test_a_missing_score_and_a_footer_are_named():
     "text, cause",
     [
         ("", "no header"),
-        ("game,algorithm,score\nPong,dqn,1", "missing: seed"),
+        ("game,algorithm,seed\nPong,dqn,1", "missing: score"),
+        ("game,algorithm,run,score\nPong,dqn,1,3\nPong,dqn,2,4", "lines 2 and 3.*column named seed"),
         ("game,algorithm,seed,score,Score\n", "more than one column named score"),
         (CLEAN + "Pong,mm,1,12,5", "line 4: more cells"),
         (CLEAN + "Pong,mm,1,inf", "line 4.*not a finite number"),
