@@ -1,12 +1,15 @@
 """Tell from a script's text whether it makes its target, on the same schedule, as one of ours does.
 
-The rule is every statement of `train` that can change the target or its schedule, under the loops and conditions that
-hold it, and the helpers that it calls. Acting, the loss and logging are no part of it, so edits to them leave it known.
+The rule is every statement of `train` that can change the target, with the steps at which it runs, and the helpers
+that it calls. Acting, the loss and logging are no part of it, and nor is the way in which the loop spells its schedule.
 """
 
 import ast
 import hashlib
+from collections.abc import Iterator
 from functools import cache
+
+from mmdqn_tools.diagnose._schedule import Compound, assignments, blocks_in, clauses_after, when
 
 HELPERS = {"AveragedNetwork", "q_sensitivity", "older_shares", "merge_parameters", "merge_memory"}
 NETWORKS = {"target_network", "averaged_network"}
@@ -19,13 +22,13 @@ SCHEDULE = {"args", "step"} | {
 
 # Digests of each version of our rules. They are written out, as the installed scripts may themselves have been edited.
 KNOWN = {
-    "6409f9eaaf53": "copy",
-    "fc6ede44b864": "copy",
-    "4954b499931e": "average",
-    "a27734bd8898": "average",
-    "fc2e1b202050": "merge",
-    "d2ca990fdc0c": "merge",
-    "d3de5b3e5912": "merge",
+    "486db4724e3f": "copy",
+    "1e5acef5db72": "copy",
+    "18e7ffb8a7dd": "average",
+    "9ff910a5dc18": "average",
+    "8cdf7c9d2e4f": "merge",
+    "a7ae42c6e665": "merge",
+    "31c419b0dd21": "merge",
 }
 # Hashes of whole scripts, for a run whose folder has lost its copy.
 RELEASED = {
@@ -69,42 +72,31 @@ def touches_rule(code: ast.AST, methods: set[str]) -> bool:
     return False
 
 
-def can_skip_ahead(code: ast.AST) -> bool:
-    """Whether it holds a `continue` or a `break` of the loop around it."""
-    if isinstance(code, ast.For | ast.While):
-        return False
-    return isinstance(code, ast.Continue | ast.Break) or any(map(can_skip_ahead, ast.iter_child_nodes(code)))
-
-
 def text_of(code: ast.stmt) -> list[str]:
     """Without docstrings, and without the signature of a function."""
     if isinstance(code, ast.FunctionDef | ast.ClassDef):
         body = code.body[1:] if ast.get_docstring(code) else code.body
         return [code.name, *(line for statement in body for line in text_of(statement))]
+    call = getattr(code, "value", None)
+    if isinstance(call, ast.Call) and ast.unparse(call) == "update_target()":
+        return ["update_target()"]  # whatever becomes of the figure that it returns
     return [ast.unparse(code)]
 
 
-def rule_of_block(block: list[ast.stmt], methods: set[str]) -> list[str]:
-    lines: list[str] = []
-    for statement in reversed(block):  # a jump matters only if some of the rule follows it
-        lines[:0] = text_of(statement) if lines and can_skip_ahead(statement) else rule_of_statement(statement, methods)
-    return lines
-
-
-def rule_of_statement(statement: ast.stmt, methods: set[str]) -> list[str]:
-    if isinstance(statement, ast.FunctionDef) and statement.name in STATE | HELPERS:
-        return text_of(statement)
-    if not isinstance(statement, ast.FunctionDef | ast.With | ast.For | ast.While | ast.If):
-        return text_of(statement) if touches_rule(statement, methods) else []
-    header = [node for node in ast.iter_child_nodes(statement) if not isinstance(node, ast.stmt)]
-    is_counter = isinstance(statement, ast.For)  # a loop may count `step`, so only what it goes through is looked at
-    if any(touches_rule(node, methods) for node in header[is_counter:]):
-        return text_of(statement)
-    body = rule_of_block(statement.body, methods)
-    otherwise = rule_of_block(getattr(statement, "orelse", []), methods)
-    if isinstance(statement, ast.With) or not body + otherwise:
-        return body
-    return [" ".join([type(statement).__name__, *map(ast.unparse, header)]), *body, "else", *otherwise, "end"]
+def rule_of_block(block: list[ast.stmt], clauses: list[str], methods: set[str]) -> Iterator[tuple[list[str], list[str]]]:
+    """The text of each statement of the rule, after the clauses that say when it runs."""
+    for statement in block:
+        header = [node for node in ast.iter_child_nodes(statement) if not isinstance(node, ast.stmt)]
+        is_counter = isinstance(statement, ast.For)  # a loop may count `step`, so only what it goes through is looked at
+        if not isinstance(statement, Compound):
+            if touches_rule(statement, methods):
+                yield clauses, text_of(statement)
+        elif getattr(statement, "name", None) in STATE | HELPERS or any(touches_rule(n, methods) for n in header[is_counter:]):
+            yield clauses, text_of(statement)
+        else:
+            for inner, added in blocks_in(statement, clauses):
+                yield from rule_of_block(inner, clauses + added, methods)
+        clauses = clauses + clauses_after(statement, clauses)
 
 
 @cache
@@ -120,7 +112,9 @@ def rule_in(source: bytes) -> tuple[str, ...]:
         return ()
     methods = {node.name for node in definitions["QNetwork"].body if isinstance(node, ast.FunctionDef)}
     lines += [line for name in sorted(HELPERS & definitions.keys()) for line in text_of(definitions[name])]
-    lines += rule_of_block(definitions["train"].body, methods)
+    values = assignments(definitions["train"])
+    for clauses, text in rule_of_block(definitions["train"].body, [], methods):
+        lines += [when(clauses, values), *text]
     reads = (network_read(node, methods) for node in ast.walk(definitions["train"]))
     return (*lines, *sorted({f"reads {network.id}" for network in reads if network}))
 
