@@ -22,7 +22,8 @@ from mmdqn_tools.sweep.slurm_task import Task
 
 LARGEST_ARRAY = 1000  # Slurm's default limit
 REQUEUE_SECONDS = 15  # of the warning, kept for the request to requeue
-USUAL_CORES = 2  # of a run with one environment
+_USUAL_CORES = 2  # of a run with one environment
+_TOO_LARGE = re.compile("Partition(Config|NodeLimit|TimeLimit)|Max.*Per(Job|Node)|BadConstraints")
 
 
 @dataclass
@@ -53,11 +54,22 @@ def job_name(out: Path) -> str:
     return "mmdqn-" + hashlib.sha256(bytes(out.resolve())).hexdigest()[:8]
 
 
+def _squeue(out: Path, columns: str) -> list[str]:
+    """A line for each of this sweep's jobs that has not ended, on hidden partitions too."""
+    command = ["squeue", "--noheader", "--all", "--array", "--name", job_name(out), "--format", columns]
+    return subprocess.check_output(command, text=True, env=_sbatch.without_filters()).splitlines()
+
+
 def queue(out: Path) -> dict[str, str]:
-    """The state of each of this sweep's jobs that has not ended, on hidden partitions too."""
-    command = ["squeue", "--noheader", "--all", "--array", "--name", job_name(out), "--format", "%i %T"]
-    listing = subprocess.check_output(command, text=True, env=_sbatch.without_filters())
-    return dict(line.split() for line in listing.splitlines())
+    """The state of each of this sweep's jobs that has not ended."""
+    return dict(line.split() for line in _squeue(out, "%i %T"))
+
+
+def _lasting_obstacles(out: Path) -> list[str]:
+    """Slurm's reasons for any jobs that it has taken, but that ask for more than one job may have."""
+    with contextlib.suppress(subprocess.CalledProcessError):  # a busy controller
+        return sorted(set(filter(_TOO_LARGE.search, _squeue(out, "%r"))))
+    return []
 
 
 def slurm_id(job: Job) -> str:
@@ -107,7 +119,7 @@ def tidy_refusals(folder: Path) -> Iterator[None]:
 
 def _cores(job: Job, cluster: Cluster) -> int:
     """Several environments run in a process each."""
-    return cluster.cpus or max(USUAL_CORES, job.settings.get("num_envs", 1))
+    return cluster.cpus or max(_USUAL_CORES, job.settings.get("num_envs", 1))
 
 
 def _request(packs: Sequence[Pack], cluster: Cluster) -> _sbatch.Options:

@@ -14,9 +14,9 @@ from pathlib import Path
 from mmdqn_tools.sweep._packing import in_packs
 from mmdqn_tools.sweep._sbatch import without_filters
 from mmdqn_tools.sweep.backlog import Backlog, _id_of, _is_held
-from mmdqn_tools.sweep.cluster import LARGEST_ARRAY, Cluster, _request, job_name, queue, slurm_id, submit
+from mmdqn_tools.sweep.cluster import LARGEST_ARRAY, Cluster, _lasting_obstacles, _request, job_name, queue, slurm_id, submit
 from mmdqn_tools.sweep.job import Job
-from mmdqn_tools.sweep.progress import Progress, caught
+from mmdqn_tools.sweep.progress import Progress, caught, tell
 
 __all__ = ["LARGEST_ARRAY", "Cluster", "follow", "job_name", "queue", "run_on_slurm", "slurm_id", "submit"]
 
@@ -38,19 +38,21 @@ def run_on_slurm(jobs: Sequence[Job], cluster: Cluster, parallel: int | None, ou
             progress.say(f"Submitted {len(backlog.submitted)} run(s) as {job_name(out)}; {queued} already in the queue.")
             if backlog.waiting and not signals:
                 progress.say(why_waiting(backlog))
+            if reasons := _lasting_obstacles(out):
+                warning = f"warning: Slurm took jobs that it may never start ({', '.join(reasons)})."
+                tell(f"{warning} {_describe_request(jobs, cluster)} To cancel: scancel --name {job_name(out)}", sys.stderr)
             if cluster.wait or signals:
                 follow(backlog.active, out, progress, signals, backlog)
     if backlog.hopeless and not signals:
         too_large = re.search("CPU|[Mm]emory|node configuration", backlog.refusal)
-        hint = f". A job asks for {_describe_request(backlog.waiting, cluster)}." if too_large else ""
-        advice = " See --cpus, --memory-gb, --gpus and --runs-per-job." if too_large else ""
-        sys.exit(f"error: Slurm refused the request for {len(backlog.waiting)} run(s): {backlog.refusal}{hint}{advice}")
+        hint = f". {_describe_request(backlog.waiting, cluster)}" if too_large else ""
+        sys.exit(f"error: Slurm refused the request for {len(backlog.waiting)} run(s): {backlog.refusal}{hint}")
 
 
 def _describe_request(jobs: Sequence[Job], cluster: Cluster) -> str:
     request = _request(in_packs(jobs, cluster.runs_per_job), cluster)
-    sizes = [f"{name}={value}" for name, value in request.items() if name.startswith(("cpus", "mem", "gpus", "gres"))]
-    return "up to " + " ".join(sizes)
+    sizes = [f"{name}={value}" for name, value in request.items() if name.startswith(("cpus", "mem", "gpus", "gres", "time"))]
+    return f"A job asks for up to {' '.join(sizes)}. See --cpus, --memory-gb, --gpus, --time-minutes and --runs-per-job."
 
 
 def why_waiting(backlog: Backlog) -> str:

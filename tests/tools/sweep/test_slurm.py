@@ -25,6 +25,8 @@ pytestmark = pytest.mark.slurm
 CONFIG = """\
 ClusterName=local
 SlurmctldHost={host}(127.0.0.1)
+SlurmctldPort={ports[0]}
+SlurmdPort={ports[1]}
 SlurmUser=root
 AuthInfo=socket={folder}/munge.sock
 CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
@@ -41,7 +43,7 @@ PartitionName=main Nodes={host} Default=YES State=UP
 PartitionName=urgent Nodes={host} PriorityTier=2 State=UP
 """
 SMALL_NODE = "CPUs=2 RealMemory=4000"
-# Slurm takes a node at its word, and any file for a GPU.
+# Slurm takes a node at its word, and any device for a GPU.
 LARGE_NODE = """CPUs=32 RealMemory=64000 Gres=gpu:big:2,gpu:small:2
 SlurmdParameters=config_overrides
 GresTypes=gpu"""
@@ -49,6 +51,7 @@ GPUS = "Name=gpu Type=big File={folder}/gpu[0-1]\nName=gpu Type=small File={fold
 ACCOUNTING = """\
 AccountingStorageType=accounting_storage/slurmdbd
 AccountingStorageHost=127.0.0.1
+AccountingStoragePort={ports[2]}
 AccountingStoragePass={folder}/munge.sock
 AccountingStorageEnforce=limits
 """
@@ -57,6 +60,7 @@ AuthInfo=socket={folder}/munge.sock
 CommunicationParameters=NoInAddrAny
 DbdHost=localhost
 DbdAddr=127.0.0.1
+DbdPort={port}
 SlurmUser=root
 PidFile={folder}/dbd.pid
 StorageType=accounting_storage/mysql
@@ -70,7 +74,13 @@ def slurm(*command):
     return subprocess.run(command, capture_output=True, text=True).stdout.strip()
 
 
-def start_accounting(folder, daemon, monkeypatch):
+def free_ports(count):
+    """Each test has a Slurm of its own, beside any other."""
+    with contextlib.ExitStack() as stack:
+        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+
+
+def start_accounting(folder, port, daemon, monkeypatch):
     """Slurm keeps its limits on submitted jobs in a database."""
     assert shutil.which("slurmdbd") and shutil.which("mariadbd"), "needs Debian's slurmdbd and mariadb-server"
     options = ["--no-defaults", "--user=root", f"--datadir={folder}/database"]
@@ -78,7 +88,7 @@ def start_accounting(folder, daemon, monkeypatch):
     daemon("mariadbd", *options, "--skip-networking", f"--socket={folder}/database.sock")
     wait_for(Path(folder, "database.sock").exists, 60)
     monkeypatch.setenv("MYSQL_UNIX_PORT", f"{folder}/database.sock")
-    Path(folder, "slurmdbd.conf").write_text(DATABASE.format(folder=folder))
+    Path(folder, "slurmdbd.conf").write_text(DATABASE.format(folder=folder, port=port))
     Path(folder, "slurmdbd.conf").chmod(0o600)
     daemon("slurmdbd", "-D")
     wait_for(lambda: slurm("sacctmgr", "-n", "show", "qos"), 60)
@@ -96,18 +106,19 @@ def running_cluster(monkeypatch, accounting, resources=SMALL_NODE):
         os.chmod(folder, 0o755)
         config = CONFIG + ACCOUNTING if accounting else CONFIG
         host = socket.gethostname().split(".")[0]
-        Path(folder, "slurm.conf").write_text(config.format(host=host, folder=folder, resources=resources))
+        ports = free_ports(3)
+        Path(folder, "slurm.conf").write_text(config.format(host=host, folder=folder, resources=resources, ports=ports))
         if resources == LARGE_NODE:
             Path(folder, "gres.conf").write_text(GPUS.format(folder=folder))
             for index in range(4):
-                Path(folder, f"gpu{index}").touch()
+                Path(folder, f"gpu{index}").symlink_to(os.devnull)
         monkeypatch.setenv("SLURM_CONF", f"{folder}/slurm.conf")
         subprocess.run(["mungekey", f"--keyfile={folder}/munge.key"], check=True)
         files = [f"--{name}-file={folder}/munge.{name}" for name in ("key", "pid", "seed")]
         daemon("munged", "-F", f"--socket={folder}/munge.sock", *files)
         wait_for(Path(folder, "munge.sock").exists, 10)
         if accounting:
-            start_accounting(folder, daemon, monkeypatch)
+            start_accounting(folder, ports[2], daemon, monkeypatch)
         daemon("slurmctld", "-D")
         daemon("slurmd", "-D")
         stack.callback(wait_for, lambda: not slurm("squeue", "-h"))
@@ -360,7 +371,7 @@ def test_the_user_s_options_win(large_cluster, monkeypatch):
         assert events(out) == ["start 1", "end 1"]
 
 
-def test_cores_and_memory_follow_the_runs_of_a_job(large_cluster):
+def test_cores_and_memory_follow_the_runs_of_a_job(large_cluster, capsys):
     submit("--algorithms dqn_atari pqn_atari --seeds 1 2 3 4 --runs-per-job 2 --memory-gb 9 --sbatch hold")
     jobs = {folder.name.split("__", 1)[1]: job_of(folder) for folder in Path("out").glob("Pong*")}
     assert {name: (job["NumCPUs"], job["MinMemoryNode"], job["TresPerNode"]) for name, job in jobs.items()} == {
@@ -369,8 +380,16 @@ def test_cores_and_memory_follow_the_runs_of_a_job(large_cluster):
         for seed in "1234"
     }
     assert len(queued_runs()) == 4
-    with pytest.raises(SystemExit, match="cpus-per-task=40.*See --cpus"):
-        submit("--algorithms pqn_atari --seeds 1 2 3 4 5 --runs-per-job 5 --memory-gb 9", "too_many")
+    assert "warning" not in capsys.readouterr().err
+
+
+def test_a_job_that_no_node_can_hold_is_refused_or_warned_of(large_cluster, capsys):
+    """Slurm refuses too much memory, but keeps a job with too many cores in the queue for ever."""
+    words = "--algorithms pqn_atari --seeds 1 2 3 4 5 --runs-per-job 5"
+    with pytest.raises(SystemExit, match="mem=80G.*See --cpus"):
+        submit(f"{words} --cpus 1")
+    submit(f"{words} --memory-gb 9")
+    assert re.search("warning: .*PartitionConfig.*cpus-per-task=40", capsys.readouterr().err)
 
 
 def test_runs_leave_a_shared_job_one_by_one_and_none_starts_twice(large_cluster, capsys):

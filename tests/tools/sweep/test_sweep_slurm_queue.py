@@ -64,6 +64,7 @@ def site(monkeypatch):
     monkeypatch.setattr(backlog, "throttle", lambda array, _: site.throttles[array])
     for module in (backlog, slurm):
         monkeypatch.setattr(module, "queue", lambda _: dict.fromkeys(site.tasks, "PENDING"))
+    monkeypatch.setattr(slurm, "_lasting_obstacles", lambda _: [])
     monkeypatch.setattr(slurm.shutil, "which", lambda name: name)
     monkeypatch.setattr(slurm, "POLL_SECONDS", 1)
     monkeypatch.setattr(slurm.time, "sleep", lambda _: site.on_poll())
