@@ -4,6 +4,7 @@ Usage: python -m mmdqn_tools.sweep --algorithms dqn_atari mm_dqn_atari --games B
 -- FLAGS FOR THE SCRIPTS
 """
 
+import math
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from pathlib import Path
 import tyro
 
 from mmdqn_tools import ALGORITHMS
-from mmdqn_tools.sweep import _notices
+from mmdqn_tools.sweep import _cost, _notices
 from mmdqn_tools.sweep.dry_run import print_plan
 from mmdqn_tools.sweep.gpus import free_gpu_bytes
 from mmdqn_tools.sweep.local import run_locally, visible_gpus
@@ -34,6 +35,8 @@ class Args:
     cluster: tyro.conf.OmitArgPrefixes[Cluster] = field(default_factory=Cluster)
     variants: tuple[str, ...] = ()  # chosen points, each as 'LABEL: SCRIPT FLAGS', or the set ablation
     stop_at: int | None = None  # pause every run at this step; the same command without it continues them
+    measure: bool = False  # with --dry-run: train each algorithm and variant briefly, and print the hours of the study
+    measure_seconds: float = 10.0  # for how long --measure times the learning of each
 
     def __post_init__(self) -> None:
         if self.algorithms is None and not self.variants:
@@ -71,6 +74,10 @@ def sweep(args: Args, script_flags: Sequence[str] = ()) -> int:
         sys.exit(f"error: --parallel must be at least 1, not {args.parallel}")
     if args.parallel is not None and args.parallel < args.cluster.runs_per_job:
         sys.exit(f"error: --parallel counts runs, so it must be at least --runs-per-job, {args.cluster.runs_per_job}")
+    if args.measure and not args.dry_run:
+        sys.exit("error: --measure needs --dry-run")
+    if not 0 < args.measure_seconds < math.inf:
+        sys.exit(f"error: --measure-seconds must be above 0 and finite, not {args.measure_seconds}")
     words = with_stop(script_flags, args.stop_at)
     planned = plan(args.algorithms or (), args.games, args.seeds, args.vary, words, args.out, args.variants)
     _notices.refuse_lost_checkpoints(planned)
@@ -84,6 +91,8 @@ def sweep(args: Args, script_flags: Sequence[str] = ()) -> int:
     slots = args.parallel or (len(jobs) if args.cluster.slurm else max(1, len(gpus)))
     if args.dry_run:
         print_plan(jobs, slots)
+        if args.measure:
+            _cost.print_cost(jobs, slots, gpus, args.cluster, args.measure_seconds)
         return 0
     if args.cluster.slurm:
         check_job_memory(jobs, args.cluster)
