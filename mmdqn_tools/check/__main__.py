@@ -14,6 +14,7 @@ from pathlib import Path
 
 import tyro
 
+_COMMAND = "python -m mmdqn_tools.check"
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -28,18 +29,22 @@ def _stop(number: int, _frame: object) -> None:
     sys.exit(128 + number)
 
 
-def main(words: list[str]) -> int:
+def _main(words: list[str]) -> int:
     split = words.index("--") if "--" in words else len(words)
-    script = tyro.cli(_Args, args=words[:split], description=__doc__, prog="python -m mmdqn_tools.check").script
+    own_words = words[:split]
+    args, unknown = tyro.cli(_Args, args=own_words, description=__doc__, prog=_COMMAND, return_unknown_args=True)
+    if unknown:
+        sys.exit(f"error: the check takes one script, and that script's flags after a --: {_COMMAND} SCRIPT.py -- FLAGS")
+    script = args.script
     if script.suffix != ".py" or not script.is_file():
         sys.exit(f"error: {script} is not a Python script")
 
     with tempfile.TemporaryDirectory(prefix="mmdqn-check-") as folder:
         os.environ["TORCHINDUCTOR_CACHE_DIR"] = folder  # importing PyTorch's optimisers makes one
         try:
-            from mmdqn_tools.check._properties import Check  # takes seconds
+            from mmdqn_tools.check._properties import check  # takes seconds
 
-            return 0 if Check(script, words[split + 1 :], Path(folder)).run() else 1
+            return 0 if check(script, words[split + 1 :], Path(folder)) else 1
         finally:
             del os.environ["TORCHINDUCTOR_CACHE_DIR"]
 
@@ -48,4 +53,4 @@ if __name__ == "__main__":
     for _number in _STOP_SIGNALS:
         if signal.getsignal(_number) != signal.SIG_IGN:  # as under nohup
             signal.signal(_number, _stop)
-    sys.exit(main(sys.argv[1:]))
+    sys.exit(_main(sys.argv[1:]))

@@ -35,7 +35,6 @@ class Plan:
     env_id: str
     gpu: str | None
     uses_graphs: bool
-    can_stretch: bool  # unless the user has set the length
 
 
 def open_script(path: Path) -> ModuleType:
@@ -63,16 +62,16 @@ def with_flags(args: Any, flags: dict[str, Any]) -> Any:
     return dataclasses.replace(args, **{name: value for name, value in flags.items() if hasattr(args, name)})
 
 
-def plan(subject: Subject, stretch: int) -> Plan:
+def plan(subject: Subject, stretch: int, reseed: int) -> Plan:
     script = open_script(subject.script)
     args = parse_flags(script, subject)
     given = {word[2:].partition("=")[0].replace("-", "_") for word in subject.words if word.startswith("--")}
     for name in given & SIZES:
         script.require(args, name, lambda x: x >= 1, "at least 1")
-    schedule = shorten(vars(args), given, stretch)
+    schedule = shorten(vars(args), given, stretch, reseed)
     script.check_args(with_flags(args, schedule.flags))
     gpu = torch.cuda.get_device_name() if script.choose_device(args).type == "cuda" else None
-    return Plan(subject, schedule, args.env_id, gpu, args.cuda_graphs, can_stretch="total_timesteps" not in given)
+    return Plan(subject, schedule, args.env_id, gpu, args.cuda_graphs)
 
 
 def train(plan: Plan, run_dir: str, graphs: bool, stop_at: int | None) -> Record:

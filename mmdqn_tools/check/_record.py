@@ -25,8 +25,8 @@ class Record:
     checksums: dict[tuple[int, str], int] = field(default_factory=dict)  # by step and subject, in order of time
     weights: dict[str, np.ndarray] = field(default_factory=dict)  # of every module among the parts, at the end
     episode_ends: list[int] = field(default_factory=list)  # steps at which a life, or else a playthrough, ended
-    first_reward: int | None = None  # steps at which these first came about
-    first_update: int | None = None
+    rewards: list[int] = field(default_factory=list)  # steps that earned one
+    first_update: int | None = None  # steps at which these first came about
     wrapped: int | None = None
     filled: int | None = None
     has_buffer: bool = False
@@ -95,8 +95,8 @@ class Watcher:
             self.note(OUTCOMES, result[:4])
             if np.any(terminations):
                 self.record.episode_ends.append(self.run.global_step)
-            if np.any(rewards) and self.record.first_reward is None:
-                self.record.first_reward = self.run.global_step
+            if np.any(rewards):
+                self.record.rewards.append(self.run.global_step)
             return result
 
         envs.step = watched
@@ -108,8 +108,9 @@ class Watcher:
             result = add(rb, *args, **kwargs)
             if self.run is not None:
                 self.note(STORED, (args, kwargs))
-                self.record.has_buffer = hasattr(rb, "count") and hasattr(rb, "rows")
-                if self.record.has_buffer and rb.count > rb.rows and self.record.wrapped is None:
+                self.record.has_buffer = hasattr(self.run.args, "buffer_size")
+                is_full = self.record.has_buffer and self.run.global_step >= self.run.args.buffer_size
+                if is_full and self.record.wrapped is None:
                     self.record.wrapped = self.run.global_step
             return result
 

@@ -18,8 +18,11 @@ class Schedule(NamedTuple):
     pause: int
 
 
-def shorten(values: dict[str, Any], given: set[str], stretch: int = 1) -> Schedule:
-    """`values` are the script's flags. Those that the user has `given` stay, and the rest are fitted around them."""
+def shorten(values: dict[str, Any], given: set[str], stretch: int = 1, reseed: int = 0) -> Schedule:
+    """`values` are the script's flags. Those that the user has `given` stay, and the rest are fitted around them.
+
+    `stretch` multiplies the length, and `reseed` is added to the seed.
+    """
     flags: dict[str, Any] = {}
 
     def put(name: str, value: Any) -> Any:
@@ -60,4 +63,6 @@ def shorten(values: dict[str, Any], given: set[str], stretch: int = 1) -> Schedu
     put("train_frequency", max(1, learning // 13))
     limit("target_network_frequency", max(1, learning // copies))
     put("exploration_fraction", 1.0)  # so that both random and greedy actions come on either side of the pause
+    put("end_e", min(values.get("start_e", 1.0), max(values.get("end_e", 0.0), 0.5)))  # an untrained policy earns nothing
+    put("seed", values["seed"] + reseed)
     return Schedule(flags, steps, pause)
