@@ -30,4 +30,4 @@ def differences(first: Record, second: Record) -> str:
     gap, name = weights_gap(first, second)
     if gap:
         sentences.append(f"The final weights differ by up to {gap:.1g}, in {name}.")
-    return " ".join(sentences)
+    return "\n".join(sentences)

@@ -50,7 +50,7 @@ def describe(error: BaseException, log: Path) -> str:
         error = error.__context__
     cause = "".join(traceback.format_exception_only(error)).strip()
     if isinstance(error, NotCapturable):
-        cause = f"A graph cannot hold the last of these lines: {error}"
+        cause = f"A graph cannot hold the last of these lines.\nCause: {error}"
     elif isinstance(error, FileNotFoundError):
         cause += "\nThe check trains in a temporary folder: name the file by a flag, or by an absolute path."
     return "\n".join([*users_lines(error), cause])

@@ -88,7 +88,7 @@ class Check:
     def survives_graphs(self) -> str:
         if not self.plan.uses_graphs:
             return "there are none, as long as you train with --no-cuda-graphs"
-        kind = "real graphs" if self.plan.gpu else "a recorded model of graphs (no GPU is in use)"
+        kind = "real graphs" if self.plan.gpu else "a recorded model of graphs"
         try:
             graphed = self.train("graphed", graphs=True)
         except Failure as failure:
@@ -104,7 +104,7 @@ class Check:
             return "there are none in this script"
         lines = [f"a run with {kind} ends as one without does"]
         if found:
-            lines.append(f"That is, up to rounding. {found}")
+            lines.append(f"That is, up to rounding.\n{found}")
         if idle := [name for name, replayed in graphed.graphs.items() if not replayed]:
             lines.append(f"Not put to the test, as too seldom called: {', '.join(idle)}.")
         return "\n".join(lines)

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import ROOT, assert_a_pause_changes_nothing, edited, same_weights, train, weights
+from check_support import run_check
+from support import ROOT, assert_a_pause_changes_nothing, edited, same_weights, scalars, train, weights
 from test_learning import TwoRooms
 from test_replay_buffer import CPU, fill
 
@@ -14,6 +15,7 @@ import dqn_atari_layernorm
 from mmdqn_tools.agents import load_agent
 
 GUIDE = (ROOT / "docs/add-a-variant.md").read_text()
+DIFFS = [section.partition("\n")[0] for section in GUIDE.split("\n### ")[1:] if "```diff" in section]
 SHORT = dict(total_timesteps=80)
 
 
@@ -32,6 +34,34 @@ def recipe(heading):
 def test_a_recipe_changes_the_training_and_continues_exactly(heading):
     unbroken = assert_a_pause_changes_nothing(recipe(heading), stop_at=48, **SHORT)
     assert not same_weights(unbroken, train(dqn_atari_layernorm, "plain", **SHORT))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("heading", DIFFS)
+def test_a_recipe_passes_the_check(heading):
+    assert not run_check(recipe(heading).__file__)[1]
+
+
+def test_the_annealed_rate_falls_in_a_line(monkeypatch):
+    step, rates = torch.optim.Adam.step, []
+
+    def noting_the_rate(optimizer):
+        rates.append(float(optimizer.param_groups[0]["lr"]))
+        step(optimizer)
+
+    monkeypatch.setattr(torch.optim.Adam, "step", noting_the_rate)
+    train(recipe("A value that changes"), "run", total_timesteps=64, learning_rate=0.008)  # updates at 40, 48, 56 and 64
+    assert rates == pytest.approx([0.003, 0.002, 0.001, 0])
+
+
+def test_the_logged_lag_is_that_of_the_soft_target():
+    """A target that is replaced at every step has none."""
+    script = recipe("Log a value of your own")
+    assert (script.Args.target_network_frequency, script.Args.tau) == (1, 0.001)
+    flags = dict(total_timesteps=100, learning_starts=80, target_network_frequency=1)
+    [(step, lag)] = scalars(train(script, "soft", **flags), "losses/target_lag")
+    assert step == 100 and abs(lag) > 1e-3
+    assert scalars(train(script, "hard", tau=1.0, **flags), "losses/target_lag") == [(100, 0)]
 
 
 def test_n_step_returns_equal_a_worked_case():

@@ -1,0 +1,40 @@
+"""Run the check as a user does, and read its verdicts."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from support import ROOT, contents
+
+PROPERTIES = ["repeats", "resumes", "survives CUDA graphs", "plays"]
+
+
+def start_check(script, *flags):
+    """Its home and its temporary folder are below the current folder, so that anything left in them shows."""
+    folders = {name: Path(name.lower()).absolute() for name in ("TMPDIR", "HOME")}
+    for folder in folders.values():
+        folder.mkdir(exist_ok=True)
+    paths = os.pathsep.join([str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])])
+    environment = os.environ | {name: str(folder) for name, folder in folders.items()} | {"PYTHONPATH": paths}
+    environment["CUDA_CACHE_DISABLE"] = "1"  # the driver keeps a cache in the home folder
+    command = [sys.executable, "-m", "mmdqn_tools.check", str(script), "--", *flags]
+    return subprocess.Popen(command, env=environment, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+
+
+def everything_here():
+    return set(Path().rglob("*")) - {Path("tmpdir"), Path("home")}, contents(".")
+
+
+def run_check(script, *flags):
+    """The output, and the text of each verdict that is not ok."""
+    before = everything_here()
+    process = start_check(script, *flags)
+    output, _ = process.communicate()
+    assert everything_here() == before
+    verdicts = re.findall(r"(?m)^(ok|FAILED|unknown) +(\S.*?)  +(.*(?:\n {8}.*)*)", output)
+    faults = {name: text for verdict, name, text in verdicts if verdict != "ok"}
+    assert "trains" in faults or [name for _, name, _ in verdicts][-4:] == PROPERTIES, output
+    assert process.returncode == (1 if faults else 0), output
+    return output, faults

@@ -1,0 +1,223 @@
+"""The whole command, on the five scripts and on edits that are right or wrong in a known way."""
+
+import signal
+from pathlib import Path
+
+import psutil
+import pytest
+from check_support import everything_here, run_check, start_check
+from support import edited, train, wait_for
+
+import dqn_atari
+import dqn_atari_layernorm
+import pqn_atari
+from mmdqn_tools.check.__main__ import _main
+
+GRAPHS = "survives CUDA graphs"
+FLAGS = "    stop_at: int | None = None"
+SET_UP = "    exploration_steps = "
+SAMPLE = "                        data = rb.sample("
+TARGET = "            td_target = rewards + "
+STEP = "        optimizer.zero_grad()\n"
+STORE = "            rb.add("
+WRAPPERS = "        if capture_video and idx == 0:\n"
+
+
+def before(place, *lines):
+    indent = place[: len(place) - len(place.lstrip())]
+    return place, "".join(f"{indent}{line}\n" for line in lines) + place
+
+
+def variant(*edits, parent=dqn_atari_layernorm):
+    edited(parent, "variant", *edits)
+    return Path("variant.py")
+
+
+ITEM = "loss = loss / max(1.0, td_target.abs().max().item())"
+MASK = "loss = loss + q_values[dones == 0].square().mean()"
+FADING_BONUS = before(
+    WRAPPERS,
+    "steps = 0",
+    "def fading_bonus(reward):",
+    "    nonlocal steps",
+    "    steps += 1",
+    "    return reward + 1 / steps",
+    "env = gym.wrappers.TransformReward(env, fading_bonus)",
+)
+BOUND_METHOD = before(
+    WRAPPERS,
+    "class Bonus:",
+    "    steps = 0",
+    "    def add(self, reward):",
+    "        self.steps += 1",
+    "        return reward + 1 / self.steps",
+    "env = gym.wrappers.TransformReward(env, Bonus().add)",
+)
+RATE = "args.learning_rate * (1 - step / args.total_timesteps)"
+
+# The edits, the one property that fails, and words of its message.
+WRONG = {
+    "annealed rate": ([before(SAMPLE, f'optimizer.param_groups[0]["lr"] = {RATE}')], GRAPHS, "a Python number"),
+    "rate in a tensor on the host": (
+        [
+            ("args.learning_rate, fused", "torch.tensor(args.learning_rate), fused"),
+            before(SAMPLE, f'optimizer.param_groups[0]["lr"].fill_({RATE})'),
+        ],
+        GRAPHS,
+        "device=device",
+    ),
+    "replaced target": (
+        [("                        update_target()\n", "                        target_network = copy.deepcopy(q_network)\n")],
+        GRAPHS,
+        "its old address",
+    ),
+    "item in update": ([before(STEP, ITEM)], GRAPHS, ITEM),
+    "boolean mask": ([before(STEP, MASK)], GRAPHS, MASK),
+    "optimiser on the host": ([(', capturable=device.type == "cuda")', ")")], GRAPHS, "capturable="),
+    "forgotten state": (
+        [
+            before(SET_UP, "mean_reward = 0.0"),
+            before(STORE, "mean_reward += 0.01 * (rewards.mean() + 0.1 - mean_reward)", "rewards = rewards - mean_reward"),
+        ],
+        "resumes",
+        "is not in `parts`",
+    ),
+    "forgotten count of rewards": (
+        [before(SET_UP, "earned = 0"), before(STORE, "earned += rewards.sum()", "rewards = rewards / max(1, earned)")],
+        "resumes",
+        "is not in `parts`",
+    ),
+    "closure in a wrapper": ([FADING_BONUS], "resumes", "in a closure"),
+    "bound method in a wrapper": ([BOUND_METHOD], "resumes", "a bound method"),
+    "part named games": ([before(SET_UP, 'parts["games"] = [0]')], "trains", "'games'"),
+    "argument that is no flag": (
+        [("envs: Any) -> None:\n        super", "envs, width):\n        super"), ("QNetwork(envs)", "QNetwork(envs, 512)")],
+        "plays",
+        "width",
+    ),
+}
+RIGHT = {
+    "tensor in a dict": [
+        before(SET_UP, "baseline = torch.zeros((), device=device)", 'parts["statistics"] = {"baseline": baseline}'),
+        before(TARGET, "baseline.lerp_(next_values.mean() + 0.1, 0.01)", "rewards = rewards - baseline"),
+    ],
+    "tuple and path flags": [
+        before(FLAGS, "betas: tuple[float, float] = (0.9, 0.999)", 'notes: Path = Path("notes.txt")'),
+        ("args.learning_rate, fused", "args.learning_rate, args.betas, fused"),
+    ],
+    "third logged value": [("q_values.mean()]", "q_values.mean(), td_target.max()]")],
+    "imports a neighbour": [
+        ("SCRIPT = Path", "from my_losses import huber\n\nSCRIPT = Path"),
+        ("nn.functional.mse_loss(", "huber("),
+    ],
+    "noise in update": [before(TARGET, "rewards = rewards + 0.1 * torch.randn_like(rewards)")],
+}
+
+
+def test_each_fault_of_a_script_is_reported_under_its_own_property():
+    script = variant(FADING_BONUS, before(STEP, ITEM))
+    line = [text.strip() for text in script.read_text().splitlines()].index(ITEM) + 1
+    output, faults = run_check(script, "--no-cuda", "--seed", "1", "--batch-size", "2")
+    assert list(faults) == ["resumes", GRAPHS]
+    assert "after 307 steps, in what the environment returned" in faults["resumes"] and "closure" in faults["resumes"]
+    assert f"variant.py:{line}: {ITEM}" in faults[GRAPHS] and "a recorded model" in faults[GRAPHS]
+
+
+@pytest.mark.parametrize(
+    "words, cause",
+    [
+        (["missing.py"], "missing.py is not a Python script"),
+        ([dqn_atari.__file__, "--seed", "2"], "flags after a --"),
+        ([dqn_atari.__file__, "--", "--gamma", "2"], "--gamma must be between 0 and 1"),
+        ([dqn_atari.__file__, "--", "--total-timesteps", "10000000"], "Lower or leave out --total-timesteps"),
+        (["other.py"], "other.py lacks Args"),
+        (["broken.py"], r"(?s)broken.py:2: 1 / 0.*ZeroDivisionError"),
+    ],
+)
+def test_bad_input_is_refused_before_any_training(words, cause, capsys):
+    Path("other.py").write_text("")
+    Path("broken.py").write_text("\n1 / 0\n")
+    with pytest.raises(SystemExit, match=cause):
+        _main(words)
+    assert not capsys.readouterr().out
+
+
+@pytest.mark.slow
+def test_the_five_scripts_pass(script):
+    output, faults = run_check(script.__file__)
+    assert not faults and "Not put to the test" not in output
+    assert ("wrapped the buffer" in output) == hasattr(script.Args, "buffer_size")
+    assert ("filled the memory" in " ".join(output.split())) == hasattr(script.Args, "memory_size")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", WRONG)
+def test_a_wrong_edit_fails_for_its_reason(name):
+    edits, failing, words = WRONG[name]
+    _, faults = run_check(variant(*edits), "--no-cuda")
+    assert list(faults) == [failing] and words in faults[failing]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", RIGHT)
+def test_a_right_edit_passes(name):
+    Path("my_losses.py").write_text("from torch.nn.functional import huber_loss as huber\n")
+    script = variant(*RIGHT[name])
+    Path("ideas").mkdir()
+    for path in (script, Path("my_losses.py")):
+        path.rename("ideas" / path)
+    assert not run_check("ideas" / script)[1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("chance", ["np.random.default_rng().random()", "hash('text') % 1000 / 1000", "time.time() % 1"])
+def test_chance_that_no_seed_governs_fails_the_first_property_and_leaves_two_open(chance, monkeypatch):
+    monkeypatch.delenv("PYTHONHASHSEED", raising=False)
+    _, faults = run_check(variant(before(STORE, f"rewards = rewards + {chance}")))
+    assert list(faults) == ["repeats", "resumes", GRAPHS]
+    assert "seed" in faults["repeats"] and "only once they repeat" in faults["resumes"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", ["--num-envs 2 --capture-video", "--env-id ALE/Pong-v5", "--no-episodic-life"])
+def test_other_flags_pass(flags):
+    assert not run_check(dqn_atari.__file__, *flags.split())[1]
+
+
+@pytest.mark.slow
+def test_a_file_that_a_flag_names_is_found():
+    train(dqn_atari, "earlier", total_timesteps=40)
+    assert not run_check(dqn_atari.__file__, "--load-model", "earlier/dqn_atari.cleanrl_model")[1]
+
+
+@pytest.mark.slow
+def test_a_run_too_short_to_end_an_episode_is_no_pass():
+    _, faults = run_check(dqn_atari.__file__, "--env-id", "PongNoFrameskip-v4", "--total-timesteps", "512")
+    assert list(faults) == ["the schedule"]
+
+
+@pytest.mark.slow
+def test_without_graphs_a_script_is_free_of_their_limits():
+    output, faults = run_check(variant(before(STEP, ITEM)), "--no-cuda-graphs")
+    assert not faults and "as long as you train with --no-cuda-graphs" in output
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_check_leaves_no_file_and_no_process(number):
+    nothing = everything_here()
+    process = start_check(pqn_atari.__file__, "--total-timesteps", "20000")
+    wait_for(lambda: list(Path("tmpdir").rglob("episodes.csv")))
+    children = psutil.Process(process.pid).children(recursive=True)
+    process.send_signal(number)
+    output, _ = process.communicate()
+    assert process.returncode == 128 + number and "Traceback" not in output
+    assert everything_here() == nothing and len(children) >= 3  # the run and its two emulators
+    wait_for(lambda: not any(child.is_running() and child.status() != psutil.STATUS_ZOMBIE for child in children))
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("name, words", [("annealed rate", "a Python number"), ("item in update", ITEM)])
+def test_real_graphs_fail_what_the_model_fails(name, words):
+    _, faults = run_check(variant(*WRONG[name][0]))
+    assert list(faults) == [GRAPHS] and "real graphs" in faults[GRAPHS] and words in faults[GRAPHS]

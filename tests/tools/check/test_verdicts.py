@@ -1,0 +1,88 @@
+"""The short schedule, and the verdicts on made-up records."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import SCRIPTS
+
+from mmdqn_tools.check._first_run import FirstRun
+from mmdqn_tools.check._jobs import Plan, Subject
+from mmdqn_tools.check._processes import Failure
+from mmdqn_tools.check._properties import Check
+from mmdqn_tools.check._record import Record
+from mmdqn_tools.check._schedule import Schedule, shorten
+
+OWN_FLAGS = dict(
+    num_envs=st.integers(1, 16),
+    batch_size=st.integers(1, 256),
+    learning_starts=st.integers(0, 2000),
+    train_frequency=st.integers(1, 64),
+    target_network_frequency=st.integers(1, 1000),
+    memory_size=st.integers(1, 10),
+    num_minibatches=st.integers(1, 8),
+    start_e=st.floats(0.01, 1),
+)
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(st.sampled_from(SCRIPTS), st.fixed_dictionaries({}, optional=OWN_FLAGS))
+def test_the_schedule_keeps_the_users_flags_and_meets_everything_before_the_pause(script, own):
+    own = {name: value for name, value in own.items() if hasattr(script.Args, name)}
+    schedule = shorten(vars(script.Args(**own)), set(own))
+    assert not schedule.flags.keys() & own.keys()
+    args = script.Args(**own, **schedule.flags)
+    script.check_args(args)
+    if hasattr(args, "num_steps"):
+        rollout = args.num_envs * args.num_steps
+        assert schedule.pause % rollout == 0 and 2 <= schedule.pause // rollout < args.total_timesteps // rollout
+        return
+    before, after = range(args.learning_starts + 1, schedule.pause), range(schedule.pause + 1, args.total_timesteps)
+    assert args.buffer_size < schedule.pause
+    assert sum(step % args.target_network_frequency == 0 for step in before) > getattr(args, "memory_size", 1)
+    assert any(step % args.target_network_frequency == 0 for step in after)
+    assert all(sum(step % args.train_frequency == 0 for step in steps) >= 5 for steps in (before, after))
+
+
+def first_run(record, gpu=None):
+    plan = Plan(Subject(Path("variant.py"), [], Path()), Schedule({}, 100, 60), "Pong", gpu, uses_graphs=True)
+    return FirstRun(plan, "first", record)
+
+
+@pytest.mark.parametrize(
+    "change, missed",
+    [
+        ({}, []),
+        ({"first_update": 60}, ["began to learn before the pause"]),
+        ({"wrapped": None}, ["wrapped the buffer before the pause"]),
+        ({"filled": 99}, ["filled the memory of copies before the pause"]),
+        ({"episode_ends": [70]}, ["ended an episode before the pause"]),
+        ({"episode_ends": [10, 59]}, ["ended an episode after the pause"]),
+    ],
+)
+def test_what_a_run_missed_is_named(change, missed):
+    record = Record(episode_ends=[10, 70], first_update=20, wrapped=30, filled=40, has_buffer=True, has_copies=True)
+    assert first_run(dataclasses.replace(record, **change)).missed() == missed
+
+
+@pytest.mark.parametrize(
+    "gpu, gap, holds",
+    [(None, 0, True), (None, 1e-7, False), ("H100", 1e-7, True), ("H100", 1e-4, False), ("H100", np.nan, False)],
+)
+def test_only_real_graphs_may_round_differently(gpu, gap, holds, monkeypatch, capsys):
+    graphed = Record(weights={"bias": np.array([0, gap])}, graphs={"update": True})
+    monkeypatch.setattr(Check, "train", lambda *_, **__: graphed)
+    check = Check(first_run(Record(weights={"bias": np.zeros(2)}), gpu), Path())
+    check.is_repeatable = True
+    assert check.judge("graphs", check.survives_graphs) == holds
+    assert ("real graphs" if gpu else "a recorded model") in capsys.readouterr().out
+
+
+def test_a_difference_that_has_not_reached_the_weights_counts(monkeypatch):
+    monkeypatch.setattr(Check, "train", lambda *_, **__: Record({(1, "the actions"): 5, (2, "the actions"): 7}))
+    check = Check(first_run(Record({(1, "the actions"): 5, (2, "the actions"): 6})), Path())
+    with pytest.raises(Failure, match="after 2 steps, in the actions"):
+        check.repeats()
