@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import math
 import multiprocessing
 import os
 import signal
@@ -86,7 +87,7 @@ def kept_scores(path: Path, stamp: Stamp) -> list[float] | None:
     except (ValueError, csv.Error) as error:
         raise ValueError(f"cannot read {path}, so it is left as it is; delete it to play the run again ({error})") from error
     is_whole = len(rows) == stamp.games and scores.keys() == set(range(1, stamp.games + 1))
-    return list(scores.values()) if is_whole and stamps == {stamp} else None
+    return list(scores.values()) if is_whole and all(map(math.isfinite, scores.values())) and stamps == {stamp} else None
 
 
 def keep_scores(path: Path, scores: list[float], stamp: Stamp) -> None:
@@ -164,11 +165,10 @@ def evaluate_study(folders: list[Path], settings: Settings, workers: int | None)
     if not scores and not failures:
         sys.exit("error: there is no finished run with a final model to evaluate")
 
-    workers = min(workers or usable_cores(), len(to_play))
-    plan = f"{len(scores) - len(to_play)} already scored, {len(to_play)} to play on {workers} worker(s)"
+    plan = f"{len(scores) - len(to_play)} already scored, {len(to_play)} to play"
     print(f"{len(scores)} run(s), {settings.games} game(s) each at epsilon {settings.epsilon}: {plan}.", flush=True)
     if to_play:
-        scores.update(play_runs(to_play, settings, workers, failures))
+        scores.update(play_runs(to_play, settings, min(workers or usable_cores(), len(to_play)), failures))
     if failures:
         sys.exit("\n  ".join([f"error: left out {len(failures)} run(s):", *map(str, failures)]))
     print(f"The scores are in each run's {FILE}. For their tables, give the report --scores evaluation.")

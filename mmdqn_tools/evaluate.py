@@ -32,9 +32,7 @@ STEPS_PER_SECOND = 15
 
 @dataclass
 class Args:
-    agent: tyro.conf.Positional[
-        Path
-    ]  # a study, a run folder, a .cleanrl_model (ours or CleanRL's), a snapshot or a checkpoint
+    agent: tyro.conf.Positional[Path]  # a study, a run folder, a .cleanrl_model (also CleanRL's), a snapshot or a checkpoint
     games: int = 10  # whole games to play, all lives
     epsilon: float = 0.01  # chance of a random action
     seed: int = 1  # seed of the no-op starts and the random actions

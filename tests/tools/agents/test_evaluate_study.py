@@ -79,6 +79,8 @@ def test_only_what_is_missing_or_stale_is_played(run, capsys):
     assert not is_played()
     path.write_text("".join(path.read_text().splitlines(keepends=True)[:-1]))
     assert is_played()
+    pd.read_csv(path, dtype=str).assign(score="nan").to_csv(path, index=False)
+    assert score()[0] >= 0
     flags = {}
     Path("other.py").write_text(Path(dqn_atari.__file__).read_text() + "# edited\n")
     for change in ({"games": 1}, {"epsilon": 0.5}, {"seed": 2}, {"script": Path("other.py")}):

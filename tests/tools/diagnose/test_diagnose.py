@@ -1,7 +1,10 @@
 """The diagnostics, on agents whose answers are known."""
 
 import json
+import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -9,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from support import edited, limit_frames, train
+from support import ROOT, edited, limit_frames, train
 from torch import nn
 
 import averaged_dqn_atari
@@ -19,6 +22,7 @@ import pqn_atari
 from mmdqn_tools.diagnose import __main__ as command
 from mmdqn_tools.diagnose import merge, targets, values
 from mmdqn_tools.playing import Step
+from mmdqn_tools.sweep.named import VARIANT_SETS
 
 COLUMNS = "score predicted_q realised_return overestimation action_gap target_gap target_disagreement target_age".split()
 TARGET = COLUMNS[-3:]
@@ -188,6 +192,33 @@ def test_rows_are_seeded_computed_once_and_never_mixed(capsys):
     diagnose(run, status=1, games=2)
     assert "whose weights are gone" in capsys.readouterr().err and (run / "diagnostics.csv").read_bytes() == before
     assert json.loads((run / "diagnostics.json").read_text())["games"] == 1
+
+
+def test_the_return_runs_past_a_lost_life_only_under_that_protocol(monkeypatch):
+    """The agent always presses FIRE in Breakout, and so loses its five balls one by one."""
+    limit_frames(monkeypatch, "Breakout", 5000)
+    seen = []
+    monkeypatch.setattr(command, "value_measures", lambda played, gamma: seen.append(played) or {"score": 0})
+    for name, flags in {"default": {}, "whole": dict(episodic_life=False, full_action_space=True)}.items():
+        model = train(dqn_atari, name, total_timesteps=8, **flags) / "dqn_atari.cleanrl_model"
+        weights = torch.load(model)
+        weights["network.9.bias"][1] += 100
+        torch.save(weights, model)
+        diagnose(name, epsilon=0)
+    assert [sum(played.terminations) for played in seen] == [5, 1]
+
+
+def test_the_recipes_save_between_the_updates_of_every_target():
+    periods = {1000, *map(int, re.findall(r"--target-network-frequency (\d+)", " ".join(VARIANT_SETS["ablation"])))}
+    intervals = re.findall(r"--save-every (\d+)", (ROOT / "docs/diagnose.md").read_text())
+    assert len(intervals) == 2 and len(periods) > 1
+    assert all(count * int(interval) % period for interval in intervals for period in periods for count in range(1, 21))
+
+
+@pytest.mark.slow
+def test_nothing_of_the_report_is_imported():
+    code = "import sys, mmdqn_tools.diagnose.__main__; sys.exit('mmdqn_tools.report' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
 
 
 def test_one_snapshot_compares_the_readings(capsys):
