@@ -1,16 +1,15 @@
-"""Each benchmark starts and ends at a tiny size. No test looks at how long anything took."""
+"""Each benchmark starts and ends at a tiny size. No test looks at how long anything took: see test_benchmark_figures.py."""
 
 import re
 from pathlib import Path
 
-import gymnasium as gym
 import pytest
 import torch
 from report_support import write_run
 from support import ROOT, train
 
 import mm_dqn_atari
-from benchmarks import checkpoint, curves, dqn_agreement, merge_effect, pqn_agreement, sharing, speed, step_profile
+from benchmarks import checkpoint, curves, dqn_agreement, merge_effect, pqn_agreement, sharing, speed
 from mmdqn_tools import ALGORITHMS
 from mmdqn_tools.report.read_folders import read_folders
 
@@ -64,22 +63,6 @@ def test_sharing(capsys):
 def test_checkpoint(capfd):
     checkpoint.main(buffer_size=1000, memory_size=1, starts=2, batch_size=1)
     assert re.findall(r"(?m)^(\w+): .* GB on disk", capfd.readouterr().out) == ["save", "load", "save"]
-
-
-def test_step_profile(monkeypatch, capsys):
-    patched = {
-        mm_dqn_atari: ["merge_memory"],
-        mm_dqn_atari.Run: ["resume", "checkpoint_if_due"],
-        mm_dqn_atari.Graphed: ["__call__"],
-        mm_dqn_atari.ReplayBuffer: ["sample", "add"],
-        gym.vector.SyncVectorEnv: ["step"],
-    }
-    for owner, names in patched.items():
-        for name in names:
-            monkeypatch.setattr(owner, name, getattr(owner, name))  # so that the benchmark's timers come off again
-    step_profile.main(warm_up=8, steps=8)
-    parts = {"Part", "update", "policy", "emulator and preprocessing", "replay buffer", "everything else"}
-    assert set(rows(capsys.readouterr().out)) == parts
 
 
 def test_merge_effect(capsys):
