@@ -54,6 +54,24 @@ def read_options(entries: Sequence[str]) -> Options:
     return options
 
 
+def variable(option: str) -> str:
+    return "SBATCH_" + VARIABLES.get(option, option.upper().replace("-", "_"))
+
+
+def from_variables(names: Iterable[str]) -> Options:
+    """Those of these options that the user's environment sets."""
+    return {name: value for name in names if (value := os.environ.get(variable(name)))}
+
+
+def time_seconds(options: Options) -> float | None:
+    """A time limit that is written without days: minutes, minutes:seconds or hours:minutes:seconds. 0 is no limit."""
+    if not re.fullmatch(r"\d+(:\d+){0,2}", limit := str(options.get("time"))):
+        return None
+    parts = [int(part) for part in limit.split(":")]
+    units = (3600, 60, 1) if len(parts) == 3 else (60, 1)
+    return sum(part * unit for part, unit in zip(parts, units, strict=False)) or float("inf")
+
+
 def gpu_count(options: Options) -> int | None:
     """The GPUs of a job, or shares of one, if these options ask for them."""
     requests = [str(options[name]) for name in GPUS if name in options]
@@ -80,7 +98,7 @@ def without_filters() -> dict[str, str]:
 @contextlib.contextmanager
 def environment_to_submit(chosen: Iterable[str]) -> Iterator[None]:
     """Hide what an enclosing job has set, and the variables that would overrule the `chosen` options or the sweep's own."""
-    hidden = {"SBATCH_" + VARIABLES.get(name, name.upper().replace("-", "_")) for name in (*chosen, *REFUSED)}
+    hidden = set(map(variable, (*chosen, *REFUSED)))
     if "SLURM_JOB_ID" in os.environ:
         hidden |= set(filter(OF_THE_OUTER_JOB.match, os.environ))
     saved = {name: os.environ.pop(name) for name in hidden & os.environ.keys()}

@@ -45,9 +45,10 @@ class Cluster:
         for name, least in dict(memory_gb=1, cpus=1, warning_seconds=1, runs_per_job=1, gpus=0).items():
             if (value := getattr(self, name)) is not None and value < least:
                 sys.exit(f"error: {flag(name)} must be at least {least}, not {value}")
-        if 60 * self.time_minutes < self.warning_seconds + 90:  # Slurm may warn up to a minute early
-            sys.exit("error: --time-minutes must last at least 90 seconds longer than --warning-seconds")
-        _sbatch.read_options(self.sbatch)
+        own_limit = _sbatch.time_seconds(_sbatch.read_options(self.sbatch))
+        for name, seconds in (("--time-minutes", 60 * self.time_minutes), ("--sbatch time", own_limit)):
+            if seconds is not None and seconds < self.warning_seconds + 90:  # Slurm may warn up to a minute early
+                sys.exit(f"error: {name} must last at least 90 seconds longer than --warning-seconds")
 
 
 def job_name(out: Path) -> str:
@@ -122,9 +123,20 @@ def _cores(job: Job, cluster: Cluster) -> int:
     return cluster.cpus or max(_USUAL_CORES, job.settings.get("num_envs", 1))
 
 
+def _own_options(cluster: Cluster) -> _sbatch.Options:
+    """Those of --sbatch and, where the command line says nothing of memory or GPUs, those of the SBATCH_ variables."""
+    typed = _sbatch.read_options(cluster.sbatch)
+    memory, gpus = _sbatch.from_variables(_sbatch.MEMORY), _sbatch.from_variables([*_sbatch.GPUS, "gres"])
+    if cluster.memory_gb != Cluster.memory_gb or typed.keys() & _sbatch.MEMORY:
+        memory = {}
+    if cluster.gpus != Cluster.gpus or _sbatch.gpu_count(typed) is not None:
+        gpus = {name: value for name, value in gpus.items() if _sbatch.gpu_count({name: value}) is None}
+    return memory | gpus | typed
+
+
 def _request(packs: Sequence[Pack], cluster: Cluster) -> _sbatch.Options:
     """What each job of an array asks for. An option of the user's takes the place of ours."""
-    own = _sbatch.read_options(cluster.sbatch)
+    own = _own_options(cluster)
     runs = max(map(len, packs))
     request: _sbatch.Options = {"requeue": True, "ntasks": "1", "time": str(cluster.time_minutes)}
     request["cpus-per-task"] = str(runs * max(_cores(job, cluster) for pack in packs for job in pack))
@@ -138,10 +150,10 @@ def _request(packs: Sequence[Pack], cluster: Cluster) -> _sbatch.Options:
 
 
 def _chosen_options(cluster: Cluster) -> list[str]:
-    """Those that the command line sets, as opposed to the defaults, which give way to the user's SBATCH_ variables."""
-    flags = {"partition": "partition", "time_minutes": "time", "memory_gb": "mem", "gpus": "gpus-per-node"}
+    """Those that _request has settled. For the others, the user's SBATCH_ variables may overrule the defaults."""
+    flags = {"partition": "partition", "time_minutes": "time"}
     changed = [option for name, option in flags.items() if getattr(cluster, name) != getattr(Cluster, name)]
-    return [*changed, *_sbatch.read_options(cluster.sbatch)]
+    return [*changed, *_sbatch.MEMORY, *_sbatch.GPUS, "gres", *_sbatch.read_options(cluster.sbatch)]
 
 
 def _threads(job: Job, pack: Pack, cluster: Cluster) -> int:
@@ -162,7 +174,8 @@ def submit(jobs: Sequence[Job], cluster: Cluster, parallel: int | None, out: Pat
         time=cluster.time_minutes,
         signal_delay_s=cluster.warning_seconds,
         # sbatch does not hand these down, and srun would fill any spare cores, as of an exclusive node, with more tasks.
-        srun_args=["--ntasks=1", f"--cpus-per-task={request['cpus-per-task']}", "--open-mode=append"],
+        # Under export=NONE it would also keep the job's own variables from submitit.
+        srun_args=["--ntasks=1", f"--cpus-per-task={request['cpus-per-task']}", "--open-mode=append", "--export=ALL"],
         stderr_to_stdout=True,
         additional_parameters=request,
     )

@@ -9,7 +9,7 @@ import psutil
 import dqn_atari
 from mmdqn_tools.sweep import _sbatch
 from mmdqn_tools.sweep._packing import pack_alike
-from mmdqn_tools.sweep.cluster import Cluster, _request
+from mmdqn_tools.sweep.cluster import Cluster, _own_options, _request
 from mmdqn_tools.sweep.job import Job
 
 SLURM_GB = 2**30
@@ -96,7 +96,7 @@ def check_job_memory(jobs: Sequence[Job], cluster: Cluster) -> None:
 
 def _job_shortage(needs: Sequence[tuple[float, Job]], cluster: Cluster) -> str:
     """--memory-gb is for each run. A size given to --sbatch is for all the runs of a job."""
-    if not _sbatch.read_options(cluster.sbatch).keys() & _sbatch.MEMORY:
+    if not _own_options(cluster).keys() & _sbatch.MEMORY:
         return describe_shortage(needs, cluster.memory_gb)
     sizes = {job.folder: size for size, job in needs}
     for pack in pack_alike([job for _, job in needs], cluster.runs_per_job):
@@ -105,7 +105,9 @@ def _job_shortage(needs: Sequence[tuple[float, Job]], cluster: Cluster) -> str:
         needed = sum(sizes[job.folder] for job in pack)
         if granted and needed > granted:
             runs = f"{len(pack)} run(s), such as of {pack[0].settings['exp_name']},"
-            return f"a job of {runs} needs {needed / 1e9:.1f} GB of memory; --sbatch gives it {granted / 1e9:.1f} GB."
+            return (
+                f"a job of {runs} needs {needed / 1e9:.1f} GB of memory; your sbatch option gives it {granted / 1e9:.1f} GB."
+            )
     return ""
 
 

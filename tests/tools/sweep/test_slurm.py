@@ -353,11 +353,13 @@ def test_jobs_are_found_and_cancelled_whatever_hides_them(cluster, monkeypatch):
 
 def test_the_user_s_options_win(large_cluster, monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS")
+    Path("mmdqn_tools").symlink_to(ROOT / "mmdqn_tools")  # as in a checkout, since export=NONE drops PYTHONPATH
     cases = {  # the options, then what Slurm grants, and what the run sees
         "mem-per-cpu=5G cpus-per-task=3": ({"MinMemoryCPU": "5G", "NumCPUs": "3"}, {"OMP_NUM_THREADS": "3"}),
         "gpus-per-node=small:1 mem-per-gpu=3G": ({"MemPerTres": "gres:gpu:3072"}, {"CUDA_VISIBLE_DEVICES": "2"}),
         "gres=gpu:small:2": ({}, {"CUDA_VISIBLE_DEVICES": "2,3"}),
         "gpus-per-task=big:2": ({}, {"CUDA_VISIBLE_DEVICES": "0,1"}),
+        "export=NONE": ({}, {"CUDA_VISIBLE_DEVICES": "0"}),
         "exclusive time=1-00:00:00": ({"NumCPUs": "32", "TimeLimit": "1-00:00:00"}, {"OMP_NUM_THREADS": "2"}),
     }
     for index, (options, (granted, seen)) in enumerate(cases.items()):
@@ -369,6 +371,20 @@ def test_the_user_s_options_win(large_cluster, monkeypatch):
         Path(out, "release").touch()
         wait_for(lambda: not queued_runs())
         assert events(out) == ["start 1", "end 1"]
+
+
+def test_the_user_s_variables_beat_the_defaults_but_not_the_command_line(large_cluster, monkeypatch):
+    monkeypatch.setenv("SBATCH_MEM_PER_CPU", "3G")
+    monkeypatch.setenv("SBATCH_GRES", "gpu:small:1")
+    cases = {
+        "--sbatch hold": ["3G", None, "gres:gpu:small:1"],
+        "--memory-gb 5 --gpus 2 --sbatch hold": [None, "5G", "gres:gpu:2"],
+        "--gpus 0 --sbatch hold mem=7G": [None, "7G", None],
+    }
+    for index, (words, granted) in enumerate(cases.items()):
+        submit(f"--algorithms {STAND_IN} --seeds 1 {words}", f"out{index}")
+        job = job_of(stand_in(1, f"out{index}"))
+        assert [job.get(name) for name in ("MinMemoryCPU", "MinMemoryNode", "TresPerNode")] == granted
 
 
 def test_cores_and_memory_follow_the_runs_of_a_job(large_cluster, capsys):

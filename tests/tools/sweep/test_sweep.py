@@ -77,6 +77,18 @@ def test_flags_and_ablations_go_to_the_scripts_that_take_them(capsys):
         ("--games atari57 --parallel 999 -- --no-cuda", "Lower --parallel"),
         ("--games Pong --partition main", "need --slurm"),
         ("--games Pong --slurm --time-minutes 2", "--time-minutes"),
+        ("--games Pong --slurm --sbatch time=0:03:29", "--sbatch time must last"),
+        ("--games Pong --slurm --sbatch time=3", "--sbatch time must last"),
+        ("--games Pong --runs-per-job 2", "need --slurm"),
+        ("--games Pong --slurm --runs-per-job 0", "--runs-per-job must be at least 1"),
+        ("--games Pong --slurm --runs-per-job 4 --parallel 2", "--parallel counts runs"),
+        ("--games Pong --slurm --sbatch ntasks=4", "use --runs-per-job"),
+        ("--games Pong --slurm --sbatch array=1-4", "use --parallel"),
+        ("--games Pong --slurm --sbatch signal=USR1@60", "use --warning-seconds"),
+        ("--games Pong --slurm --sbatch cpus-per-t=4", "short for cpus-per-task"),
+        ("--games Pong --slurm --sbatch c=4", "long options"),
+        ("--games Pong --slurm --sbatch mem=lots", "a size such as"),
+        ("--games Pong --slurm --sbatch mem=4G mem_per_cpu=1G", "exclude each other"),
     ],
 )
 def test_bad_input_starts_nothing(words, cause):

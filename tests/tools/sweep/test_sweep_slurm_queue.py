@@ -33,15 +33,17 @@ class Site:
         self.running_counts = []
         self.on_poll = self.end_some
 
-    def submit(self, jobs, _cluster, parallel, _out):
-        if len(self.tasks) + len(jobs) > self.limit:
+    def submit(self, jobs, cluster, parallel, _out):
+        size = cluster.runs_per_job
+        packs = [jobs[first : first + size] for first in range(0, len(jobs), size)]
+        if len(self.tasks) + len(packs) > self.limit:
             raise FailedJobError(self.refusal)
         array = str(len(self.throttles))
-        self.throttles[array] = parallel or len(jobs)
+        self.throttles[array] = parallel // len(packs[0]) if parallel else len(packs)
         for index, job in enumerate(jobs):
             job.folder.mkdir(exist_ok=True)
-            (job.folder / "slurm_job").write_text(f"{array}_{index}")
-            self.tasks[f"{array}_{index}"] = job
+            (job.folder / "slurm_job").write_text(f"{array}_{index // size}")
+            self.tasks[f"{array}_{index // size}"] = packs[index // size]
             self.arrived[job.folder] += 1
 
     def running(self):
@@ -49,9 +51,8 @@ class Site:
         return [task for array, tasks in arrays for task in itertools.islice(tasks, self.throttles[array])]
 
     def end_some(self):
-        self.running_counts.append(len(self.running()))
-        for task in self.running()[::3]:
-            job = self.tasks.pop(task)
+        self.running_counts.append(sum(len(self.tasks[task]) for task in self.running()))
+        for job in [job for task in self.running()[::3] for job in self.tasks.pop(task)]:
             config = {"script": "", "args": job.settings, "global_step": job.goal}
             (job.folder / "config.json").write_text(json.dumps(config | {"finished": not job.pauses, "paused": job.pauses}))
             job.checkpoint.touch()
@@ -96,6 +97,32 @@ def test_parallel_is_kept_and_used_across_arrays_and_commands(site, limit):
     assert sweep(60, "--parallel", "7") == 0
     assert list(site.arrived.values()) == [1] * 60
     assert set(site.running_counts[:15]) == {max(site.running_counts)} == {min(7, limit)}
+
+
+@pytest.mark.parametrize("limit", [2, 100])
+@pytest.mark.parametrize("sizes", [(3, 3), (4, 1), (1, 4), (2, 5, 3)])
+def test_shared_jobs_of_any_sizes_keep_parallel_and_start_each_run_once(site, limit, sizes):
+    site.limit = limit
+    for size in sizes[:-1]:
+        assert sweep(61, "--parallel", "12", "--runs-per-job", str(size), "--no-wait") == 0
+        site.end_some()
+    assert sweep(61, "--parallel", "12", "--runs-per-job", str(sizes[-1])) == 0
+    assert list(site.arrived.values()) == [1] * 61
+    assert site.running_counts[0] == min(12, limit * sizes[0]) and max(site.running_counts) <= 12
+
+
+def test_the_runs_of_a_job_are_of_one_label_where_they_can_be(site):
+    assert sweep(5, "--variants", f"other: {STAND_IN}", "--runs-per-job", "2", "--no-wait") == 0
+    packs = [[job.settings["exp_name"][0] + str(job.settings["seed"]) for job in pack] for pack in site.tasks.values()]
+    assert packs == [["t0", "t1"], ["o0", "o1"], ["t2", "t3"], ["o2", "o3"], ["t4", "o4"]]
+
+
+@pytest.mark.parametrize("parallel, size", [(1, 1), (6, 1), (6, 2)])
+def test_jobs_that_need_different_cores_share_parallel(site, parallel, size):
+    words = f"--algorithms dqn_atari pqn_atari --games figure4 --parallel {parallel} --runs-per-job {size}"
+    assert main(["--out", "out", "--slurm", *words.split()]) == 0
+    assert list(site.arrived.values()) == [1] * 48
+    assert set(site.running_counts[:6]) == {max(site.running_counts)} == {parallel}
 
 
 def test_a_queue_that_is_full_of_other_jobs_is_waited_for(site):
