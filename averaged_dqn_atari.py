@@ -213,7 +213,7 @@ def train(args: Args) -> None:
             explore = rng.random(args.num_envs) < epsilon
             actions = rng.integers(envs.single_action_space.n, size=args.num_envs)
             if not explore.all():
-                greedy_actions = policy(observations).cpu().numpy()
+                greedy_actions = policy(observations).tolist()
                 actions = np.where(explore, actions, greedy_actions)
 
             # Learn, for each environment's step. This comes first so that a GPU works while the emulator runs.
@@ -325,14 +325,12 @@ class ReplayBuffer:
         has_wrapped = self.count > self.rows
         oldest = self.count - self.rows + 3 if has_wrapped else 0  # three frames must come before it
         newest = self.count - 2  # and one after it
-        times = np.zeros(batch_size, int)
-        columns = np.zeros(batch_size, int)
-        redraw = np.ones(batch_size, bool)
-        while redraw.any():
-            times[redraw] = rng.integers(oldest, newest + 1, redraw.sum())
-            columns[redraw] = rng.integers(self.num_envs, size=redraw.sum())
-            steps = self.steps[times % self.rows, columns]
-            redraw = steps["truncated"] & ~steps["terminated"]  # the frame after a time limit was never stored
+        times = rng.integers(oldest, newest + 1, batch_size)
+        columns = rng.integers(self.num_envs, size=batch_size)
+        steps = self.steps[times % self.rows, columns]
+        redraw = steps["truncated"] & ~steps["terminated"]  # the frame after a time limit was never stored
+        if redraws := int(np.count_nonzero(redraw)):
+            times[redraw], columns[redraw] = self.draw(redraws, rng)
         return times, columns
 
     def gather(self, times: np.ndarray, columns: np.ndarray) -> Batch:
@@ -375,7 +373,7 @@ class ReplayBuffer:
 
 def to_device(array: np.ndarray | Tensor, device: torch.device) -> Tensor:
     """Send data to the device. Going through pinned memory spares the host from waiting for the GPU."""
-    tensor = torch.as_tensor(array)
+    tensor = torch.from_numpy(array) if isinstance(array, np.ndarray) else torch.as_tensor(array)  # the first is faster
     if device.type == "cuda" and tensor.is_cpu:
         return tensor.pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
@@ -476,6 +474,7 @@ class AtariProtocol(gym.Wrapper):
         self.sticky = sticky  # chance that a frame repeats the previous frame's action
         self.episodic_life = episodic_life
         self.stack = np.zeros((4, 84, 84), np.uint8)
+        self.screens = list(np.zeros((2, *self.ale.getScreenDims()), np.uint8))  # the last two frames of a step
         self.held = 0  # the previous frame's action
         self.score = 0
         self.length = 0
@@ -495,17 +494,19 @@ class AtariProtocol(gym.Wrapper):
         """Hold an action for some frames."""
         lives = self.ale.lives()
         reward = 0
-        screens = []
         for frame in range(frames):
             if not self.sticky or self.np_random.random() >= self.sticky:
                 self.held = int(action)
             reward += self.ale.act(self.buttons[self.held])  # does nothing once the game is over
             if frame >= frames - 2:
-                screens.append(self.ale.getScreenGrayscale())
+                self.ale.getScreenGrayscale(self.screens[frame - frames])
         if reward < -self.score_wrap / 2:  # no game takes that much away: its counter rolled over
             reward %= self.score_wrap
         self.score += reward
-        screen = cv2.resize(np.maximum(screens[0], screens[-1]), (84, 84), interpolation=cv2.INTER_AREA)
+        before, last = self.screens
+        if frames > 1:
+            np.maximum(before, last, out=last)
+        screen = cv2.resize(last, (84, 84), interpolation=cv2.INTER_AREA)
         return Outcome(screen, reward, life_lost=self.episodic_life and 0 < self.ale.lives() < lives)
 
     def report_game_over(self, info: dict[str, Any]) -> dict[str, Any]:
@@ -548,7 +549,7 @@ class AtariProtocol(gym.Wrapper):
         screen, reward, life_lost = self.play(action)
         self.stack = np.concatenate([self.stack[1:], screen[None]])
         self.length += 1
-        clipped_reward = float(np.sign(reward))
+        clipped_reward = float(max(-1, min(reward, 1)))
         terminated = life_lost or self.ale.game_over(with_truncation=False)
         truncated = self.ale.game_truncated()
         return self.stack, clipped_reward, terminated, truncated, self.report_game_over({})
@@ -635,6 +636,25 @@ def make_env(
     return thunk
 
 
+class _VectorOfOne(gym.vector.SyncVectorEnv):
+    """Steps as its parent does, without the cost of stacking the results of several environments."""
+
+    def step(self, actions: Any) -> tuple:
+        obs, reward, terminated, truncated, info = self.envs[0].step(actions[0])
+        infos: dict[str, Any] = {}
+        if terminated or truncated:
+            infos = self._add_info(infos, {"final_obs": obs, "final_info": info}, 0)
+            obs, info = self.envs[0].reset()
+        infos = self._add_info(infos, info, 0)
+        observations = np.array([obs], self.single_observation_space.dtype)
+        return observations, np.array([reward], float), np.array([terminated], bool), np.array([truncated], bool), infos
+
+
+class _VectorOfSeveral(gym.vector.AsyncVectorEnv):
+    def step(self, actions: Any) -> tuple:
+        return super().step(np.asarray(actions).tolist())  # NumPy's own integers are slow to send to a process
+
+
 def make_envs(args: Args, run_dir: Path) -> tuple[Any, np.ndarray]:
     """Start the environments, in a process each if there are several. Return them and their first observations."""
     seeds = np.random.SeedSequence(args.seed).generate_state(args.num_envs).tolist()  # seed + idx would overlap
@@ -648,12 +668,12 @@ def make_envs(args: Args, run_dir: Path) -> tuple[Any, np.ndarray]:
 
     builders: list[Any] = [partial(build, idx) for idx in range(args.num_envs)]
     if args.num_envs == 1:
-        envs: Any = gym.vector.SyncVectorEnv(builders, autoreset_mode="SameStep")
+        envs: Any = _VectorOfOne(builders, autoreset_mode="SameStep")
     else:
         # The workers inherit blocked signals, so they outlive a Ctrl-C and can still be checkpointed.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
         try:
-            envs = gym.vector.AsyncVectorEnv(builders, context="fork", autoreset_mode="SameStep")
+            envs = _VectorOfSeveral(builders, context="fork", autoreset_mode="SameStep")
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         for worker in envs.processes:
@@ -729,6 +749,8 @@ def check_env_id(env_id: str) -> None:
 
 def _check_shared_flags(args: Args) -> None:
     check_env_id(args.env_id)
+    if ENV_IDS[args.env_id] in ("Atlantis2", "MiniatureGolf"):  # ale-py 0.12.1 omits some of their counters
+        print("warning: ALE cannot save all of this game, so a resumed run can get a false reward or death", file=sys.stderr)
     require(args, "exp_name", lambda x: x and "/" not in x, "a name without a slash")
     require(args, "seed", lambda x: 0 <= x < 2**63, "between 0 and 2**63 - 1")
     require(args, "total_timesteps num_envs", lambda x: x >= 1, "at least 1")
@@ -1315,10 +1337,10 @@ class Checkpointer:
         self.path = path
         self.envs = envs
         self.device = next(parts["q_network"].parameters()).device
-        self.parts = {"envs": EnvAttribute(envs, "snapshot")}
+        self.parts: dict[str, Any] = {"envs": EnvAttribute(envs, "snapshot")}
         if all(envs.call("has_wrapper_attr", "latest_obs")):
             self.parts["wrappers"] = EnvAttribute(envs, "wrapper_state")
-        self.parts |= parts | {"global_generators": GlobalGenerators()}  # type: ignore[arg-type]
+        self.parts |= parts | {"global_generators": GlobalGenerators()}
 
     @contextmanager
     def blaming(self, name: str, failure: str) -> Iterator[None]:
@@ -1464,10 +1486,16 @@ def mirror_to_wandb(args: Args, folder: Path, config: dict[str, Any], envs: Any)
         yield
     finally:
         close_envs(envs)  # completes the last video
-        for video in sorted(set(folder.glob("videos/*.mp4")) - old_videos):
-            wandb.log({"videos": wandb.Video(str(video), format="mp4")})
-        wandb.finish(exit_code=0 if config["finished"] or config["paused"] else 1)
         tensorboard.unpatch()
+        try:
+            for video in sorted(set(folder.glob("videos/*.mp4")) - old_videos):
+                wandb.log({"videos": wandb.Video(str(video), format="mp4")})
+            wandb.finish(exit_code=0 if config["finished"] or config["paused"] else 1)
+        except Exception as error:  # its service is a process of its own, and dies of a signal that is sent to a whole job
+            with suppress(Exception):
+                wandb.teardown()  # or it would fail again at exit
+            error.__traceback__ = error.__context__ = None  # W&B keeps the error, and ALE would report a leak
+            print(f"warning: W&B may lack this start's last logs ({error!r}); {folder} has them all", file=sys.stderr)
 
 
 @contextmanager

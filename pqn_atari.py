@@ -181,7 +181,6 @@ def train(args: Args) -> None:
         return torch.stack([loss, q_values.mean()]).detach()
 
     shape = (args.num_steps, args.num_envs)
-    observations = torch.zeros((*shape, 4, 84, 84), dtype=torch.uint8, device=device)
     actions = np.zeros(shape, np.int64)
     rewards, values, final_values = np.zeros((3, *shape), np.float32)
     terminations, truncations = np.zeros((2, *shape), bool)
@@ -192,9 +191,10 @@ def train(args: Args) -> None:
             if args.anneal_lr:
                 optimizer.param_groups[0]["lr"].fill_(args.learning_rate * (1 - global_step / run.last_step))
 
+            observations = []  # stacked only once: each copy would wake threads that take the cores from the emulators
             for t in range(args.num_steps):
                 # Act, epsilon-greedily.
-                observations[t] = to_device(obs, device)
+                observations.append(to_device(obs, device))
                 q_values = policy(observations[t]).cpu().numpy()
                 values[t] = q_values.max(axis=1)
                 epsilon = linear_schedule(args.start_e, args.end_e, exploration_steps, global_step)
@@ -216,11 +216,11 @@ def train(args: Args) -> None:
             returns = q_lambda_returns(rewards, next_values, terminations, truncations, args)
 
             # Learn.
-            batch = [to_device(array, device).flatten(0, 1) for array in (observations, actions, returns)]
+            batch = [to_device(array, device).flatten(0, 1) for array in (torch.stack(observations), actions, returns)]
             for _ in range(args.update_epochs):
                 order = to_device(rng.permutation(rollout_size), device)
                 for index in order.view(args.num_minibatches, -1):
-                    minibatch = [tensor[index] for tensor in batch]
+                    minibatch = [tensor.index_select(0, index) for tensor in batch]
                     run.losses = update(*minibatch)
 
             # Log and checkpoint.
@@ -244,7 +244,8 @@ def check_args(args: Args) -> None:
 def memory_needed(args: Args) -> "Memory":
     rollout_size = args.num_envs * args.num_steps
     minibatch_size = rollout_size // args.num_minibatches
-    tensors = {"--num-steps": 6 * NETWORK_BYTES + rollout_size * 4 * FRAME_BYTES + minibatch_size * SAMPLE_BYTES}
+    rollout_bytes = rollout_size * 4 * FRAME_BYTES  # held as a list, as a batch, and as the previous batch
+    tensors = {"--num-steps": 6 * NETWORK_BYTES + 3 * rollout_bytes + minibatch_size * SAMPLE_BYTES}
     return _estimate_memory(args, tensors, buffer_size=0)
 
 
@@ -257,7 +258,7 @@ def memory_needed(args: Args) -> "Memory":
 
 def to_device(array: np.ndarray | Tensor, device: torch.device) -> Tensor:
     """Send data to the device. Going through pinned memory spares the host from waiting for the GPU."""
-    tensor = torch.as_tensor(array)
+    tensor = torch.from_numpy(array) if isinstance(array, np.ndarray) else torch.as_tensor(array)  # the first is faster
     if device.type == "cuda" and tensor.is_cpu:
         return tensor.pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
@@ -358,6 +359,7 @@ class AtariProtocol(gym.Wrapper):
         self.sticky = sticky  # chance that a frame repeats the previous frame's action
         self.episodic_life = episodic_life
         self.stack = np.zeros((4, 84, 84), np.uint8)
+        self.screens = list(np.zeros((2, *self.ale.getScreenDims()), np.uint8))  # the last two frames of a step
         self.held = 0  # the previous frame's action
         self.score = 0
         self.length = 0
@@ -377,17 +379,19 @@ class AtariProtocol(gym.Wrapper):
         """Hold an action for some frames."""
         lives = self.ale.lives()
         reward = 0
-        screens = []
         for frame in range(frames):
             if not self.sticky or self.np_random.random() >= self.sticky:
                 self.held = int(action)
             reward += self.ale.act(self.buttons[self.held])  # does nothing once the game is over
             if frame >= frames - 2:
-                screens.append(self.ale.getScreenGrayscale())
+                self.ale.getScreenGrayscale(self.screens[frame - frames])
         if reward < -self.score_wrap / 2:  # no game takes that much away: its counter rolled over
             reward %= self.score_wrap
         self.score += reward
-        screen = cv2.resize(np.maximum(screens[0], screens[-1]), (84, 84), interpolation=cv2.INTER_AREA)
+        before, last = self.screens
+        if frames > 1:
+            np.maximum(before, last, out=last)
+        screen = cv2.resize(last, (84, 84), interpolation=cv2.INTER_AREA)
         return Outcome(screen, reward, life_lost=self.episodic_life and 0 < self.ale.lives() < lives)
 
     def report_game_over(self, info: dict[str, Any]) -> dict[str, Any]:
@@ -430,7 +434,7 @@ class AtariProtocol(gym.Wrapper):
         screen, reward, life_lost = self.play(action)
         self.stack = np.concatenate([self.stack[1:], screen[None]])
         self.length += 1
-        clipped_reward = float(np.sign(reward))
+        clipped_reward = float(max(-1, min(reward, 1)))
         terminated = life_lost or self.ale.game_over(with_truncation=False)
         truncated = self.ale.game_truncated()
         return self.stack, clipped_reward, terminated, truncated, self.report_game_over({})
@@ -517,6 +521,25 @@ def make_env(
     return thunk
 
 
+class _VectorOfOne(gym.vector.SyncVectorEnv):
+    """Steps as its parent does, without the cost of stacking the results of several environments."""
+
+    def step(self, actions: Any) -> tuple:
+        obs, reward, terminated, truncated, info = self.envs[0].step(actions[0])
+        infos: dict[str, Any] = {}
+        if terminated or truncated:
+            infos = self._add_info(infos, {"final_obs": obs, "final_info": info}, 0)
+            obs, info = self.envs[0].reset()
+        infos = self._add_info(infos, info, 0)
+        observations = np.array([obs], self.single_observation_space.dtype)
+        return observations, np.array([reward], float), np.array([terminated], bool), np.array([truncated], bool), infos
+
+
+class _VectorOfSeveral(gym.vector.AsyncVectorEnv):
+    def step(self, actions: Any) -> tuple:
+        return super().step(np.asarray(actions).tolist())  # NumPy's own integers are slow to send to a process
+
+
 def make_envs(args: Args, run_dir: Path) -> tuple[Any, np.ndarray]:
     """Start the environments, in a process each if there are several. Return them and their first observations."""
     seeds = np.random.SeedSequence(args.seed).generate_state(args.num_envs).tolist()  # seed + idx would overlap
@@ -530,12 +553,12 @@ def make_envs(args: Args, run_dir: Path) -> tuple[Any, np.ndarray]:
 
     builders: list[Any] = [partial(build, idx) for idx in range(args.num_envs)]
     if args.num_envs == 1:
-        envs: Any = gym.vector.SyncVectorEnv(builders, autoreset_mode="SameStep")
+        envs: Any = _VectorOfOne(builders, autoreset_mode="SameStep")
     else:
         # The workers inherit blocked signals, so they outlive a Ctrl-C and can still be checkpointed.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
         try:
-            envs = gym.vector.AsyncVectorEnv(builders, context="fork", autoreset_mode="SameStep")
+            envs = _VectorOfSeveral(builders, context="fork", autoreset_mode="SameStep")
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         for worker in envs.processes:
@@ -611,6 +634,8 @@ def check_env_id(env_id: str) -> None:
 
 def _check_shared_flags(args: Args) -> None:
     check_env_id(args.env_id)
+    if ENV_IDS[args.env_id] in ("Atlantis2", "MiniatureGolf"):  # ale-py 0.12.1 omits some of their counters
+        print("warning: ALE cannot save all of this game, so a resumed run can get a false reward or death", file=sys.stderr)
     require(args, "exp_name", lambda x: x and "/" not in x, "a name without a slash")
     require(args, "seed", lambda x: 0 <= x < 2**63, "between 0 and 2**63 - 1")
     require(args, "total_timesteps num_envs", lambda x: x >= 1, "at least 1")
@@ -1197,10 +1222,10 @@ class Checkpointer:
         self.path = path
         self.envs = envs
         self.device = next(parts["q_network"].parameters()).device
-        self.parts = {"envs": EnvAttribute(envs, "snapshot")}
+        self.parts: dict[str, Any] = {"envs": EnvAttribute(envs, "snapshot")}
         if all(envs.call("has_wrapper_attr", "latest_obs")):
             self.parts["wrappers"] = EnvAttribute(envs, "wrapper_state")
-        self.parts |= parts | {"global_generators": GlobalGenerators()}  # type: ignore[arg-type]
+        self.parts |= parts | {"global_generators": GlobalGenerators()}
 
     @contextmanager
     def blaming(self, name: str, failure: str) -> Iterator[None]:
@@ -1346,10 +1371,16 @@ def mirror_to_wandb(args: Args, folder: Path, config: dict[str, Any], envs: Any)
         yield
     finally:
         close_envs(envs)  # completes the last video
-        for video in sorted(set(folder.glob("videos/*.mp4")) - old_videos):
-            wandb.log({"videos": wandb.Video(str(video), format="mp4")})
-        wandb.finish(exit_code=0 if config["finished"] or config["paused"] else 1)
         tensorboard.unpatch()
+        try:
+            for video in sorted(set(folder.glob("videos/*.mp4")) - old_videos):
+                wandb.log({"videos": wandb.Video(str(video), format="mp4")})
+            wandb.finish(exit_code=0 if config["finished"] or config["paused"] else 1)
+        except Exception as error:  # its service is a process of its own, and dies of a signal that is sent to a whole job
+            with suppress(Exception):
+                wandb.teardown()  # or it would fail again at exit
+            error.__traceback__ = error.__context__ = None  # W&B keeps the error, and ALE would report a leak
+            print(f"warning: W&B may lack this start's last logs ({error!r}); {folder} has them all", file=sys.stderr)
 
 
 @contextmanager

@@ -5,7 +5,6 @@ import time
 from collections import defaultdict
 from typing import Any
 
-import gymnasium as gym
 import tyro
 
 import mm_dqn_atari as script
@@ -34,7 +33,7 @@ def main(warm_up: int = WARM_UP, steps: int = STEPS) -> None:
     start_late(script, full_buffer=False)
     timed(script.Graphed, "__call__")
     timed(script, "merge_memory", "merge")
-    timed(gym.vector.SyncVectorEnv, "step", "emulator and preprocessing")
+    timed(script._VectorOfOne, "step", "emulator and preprocessing")
     timed(script.ReplayBuffer, "sample", "replay buffer")
     timed(script.ReplayBuffer, "add", "replay buffer")
     clock = {}

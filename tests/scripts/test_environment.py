@@ -5,6 +5,7 @@ import cv2
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.utils.env_checker import data_equivalence
 from stable_baselines3.common.atari_wrappers import AtariWrapper
 from support import limit_frames
 
@@ -185,6 +186,21 @@ def test_a_snapshot_continues_exactly_in_another_emulator(env_id):
     second.reset(seed=2)
     second.snapshot = first.snapshot
     assert play(first, actions[100:]) == play(second, actions[100:])
+
+
+@pytest.mark.parametrize("num_envs", [1, 2])
+def test_a_vector_steps_as_gymnasiums_own_does(num_envs, monkeypatch, tmp_path):
+    limit_frames(monkeypatch, "Breakout", 700)
+    ours, _ = dqn_atari.make_envs(dqn_atari.Args(num_envs=num_envs), tmp_path)
+    theirs = gym.vector.SyncVectorEnv([lambda: make("BreakoutNoFrameskip-v4")] * num_envs, autoreset_mode="SameStep")
+    ours.reset(seed=3)
+    theirs.reset(seed=3)
+    actions = np.random.default_rng(0).integers(4, size=(400, num_envs))
+    results = [ours.step(action) for action in actions]  # all kept, so that a reused array would show
+    ours.close()
+    for action, result in zip(actions, results, strict=True):
+        assert data_equivalence(result, theirs.step(action), exact=True)
+    assert np.any([result[2] for result in results]) and np.any([result[3] for result in results])
 
 
 def test_runs_with_different_seeds_share_no_environment_stream(tmp_path):

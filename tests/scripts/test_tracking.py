@@ -1,12 +1,14 @@
 """What arrives in Weights & Biases, counted in its offline file."""
 
 import json
+import signal
 import struct
 import subprocess
 from pathlib import Path
 
 import imageio.v2 as imageio
-from support import command, edited, games
+import psutil
+from support import command, config, edited, games, wait_for
 from wandb.proto.wandb_internal_pb2 import Record
 
 import dqn_atari
@@ -60,3 +62,15 @@ def test_every_game_arrives_once_and_in_order_over_two_starts():
     (sent,) = Path("run/wandb").glob("offline-run-*/files/media/**/*.mp4")
     assert sent.read_bytes() == video.read_bytes()
     assert len(imageio.mimread(video)) == 400
+
+
+def test_a_signal_to_every_process_of_a_job_ends_a_tracked_run_as_any_other():
+    words = command(dqn_atari, "run", track=True, capture_video=True, total_timesteps=10**6, learning_starts=10**5)
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process:
+        wait_for(lambda: Path("run/episodes.csv").exists() and games("run"))
+        for member in [*psutil.Process(process.pid).children(recursive=True), process]:
+            member.send_signal(signal.SIGTERM)
+        errors = process.communicate()[1]
+    assert process.returncode == 128 + signal.SIGTERM, errors
+    assert f"Stopped and saved at step {config('run')['global_step']}." in errors and Path("run/checkpoint.pt").exists()
+    assert "Traceback" not in errors and "leaked" not in errors
