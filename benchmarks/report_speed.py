@@ -12,6 +12,9 @@ from pathlib import Path
 
 import numpy as np
 import tyro
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 from mmdqn_tools import ALGORITHMS
 from mmdqn_tools.games import REFERENCE_SCORES
@@ -25,6 +28,8 @@ class Args:
     game_length: int = 1000  # mean steps in a game, which sets the size of the logs
     out: Path | None = None  # keep the report of these made-up runs here
     games: int = 54  # the first so many of Atari-57, each with 20 runs
+    scalars: bool = False  # give each run a TensorBoard log of full length, and draw losses/td_loss from it
+    log_interval: int = 100  # steps between the entries of that log, as in the scripts
 
 
 def generate(root: Path, game_length: int, games: int = Args.games) -> None:
@@ -46,16 +51,35 @@ def generate(root: Path, game_length: int, games: int = Args.games) -> None:
             (folder / "config.json").write_text(json.dumps(config))
 
 
+def _add_tensorboard_logs(root: Path, interval: int) -> None:
+    """One log of the scripts' four frequent tags, linked into every run: a study's own would take over 20 GB."""
+    runs, log = list(root.iterdir()), root / "log"
+    tags, rng = ["charts/SPS", "charts/epsilon", "losses/td_loss", "losses/q_values"], np.random.default_rng(0)
+    with open(log, "wb") as file:
+        writer = RecordWriter(file)
+        for step, tag in itertools.product(range(interval, STEPS + 1, interval), tags):
+            summary = Summary(value=[Summary.Value(tag=tag, simple_value=rng.random())])
+            writer.write(Event(wall_time=time.time(), step=step, summary=summary).SerializeToString())
+    for folder in runs:
+        (folder / "events.out.tfevents.0").hardlink_to(log)
+    log.unlink()
+
+
 def main(args: Args) -> None:
     if not 1 <= args.games <= len(REFERENCE_SCORES):
         sys.exit(f"error: --games must be between 1 and {len(REFERENCE_SCORES)}, not {args.games}")
     if not 1 <= args.game_length <= STEPS:
         sys.exit(f"error: --game-length must be between 1 and {STEPS}, not {args.game_length}")
+    if not 1 <= args.log_interval <= STEPS:
+        sys.exit(f"error: --log-interval must be between 1 and {STEPS}, not {args.log_interval}")
     with tempfile.TemporaryDirectory() as runs, tempfile.TemporaryDirectory() as scratch:
         generate(Path(runs), args.game_length, args.games)
+        if args.scalars:
+            _add_tensorboard_logs(Path(runs), args.log_interval)
+        flags = ["--scalars", "losses/td_loss"] if args.scalars else []
         out, started = (args.out or Path(scratch)).resolve(), time.perf_counter()
         before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        subprocess.run([sys.executable, "-m", "mmdqn_tools.report", runs, "--out", out], cwd=ROOT, check=True)
+        subprocess.run([sys.executable, "-m", "mmdqn_tools.report", runs, "--out", out, *flags], cwd=ROOT, check=True)
         seconds, after = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
     cpu_seconds = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
     peak_bytes = after.ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -11,6 +11,7 @@ from typing import Literal
 
 import tyro
 
+from mmdqn_tools.report._evaluation import evaluated
 from mmdqn_tools.report.labels import choose_labels, find_name
 from mmdqn_tools.report.notes import Note, summed_up
 from mmdqn_tools.report.output import output_files, usual_files, write_report
@@ -19,6 +20,7 @@ from mmdqn_tools.report.read_csv import read_csv
 from mmdqn_tools.report.read_folders import read_folders
 from mmdqn_tools.report.result import Result
 from mmdqn_tools.report.screening import diagnosed_runs, screen, unify_names
+from mmdqn_tools.report.sections import _score_sentence
 from mmdqn_tools.report.study import Extras, Study, algorithms_of
 from mmdqn_tools.report.tables import shown
 from mmdqn_tools.report.until import ended_at, finished_runs
@@ -31,11 +33,13 @@ class Args:
     baseline: str = "dqn_atari"  # Table 3 counts the gains over this algorithm
     focus: str = "mm_dqn_atari"  # Table 2 is about this algorithm or, without it, about the one with the best mean rank
     algorithms: tuple[str, ...] = ()  # report only these; a table's column that would be left out is ranked if named here
-    final_window: int = 200_000  # a run's score is the mean return of the games that end in this many last steps
+    final_window: int = 200_000  # a run's score is the mean return of the playthroughs that end in this many last steps
     decimal: Literal[".", ","] | None = None  # a CSV's decimal mark, needed only if its scores leave it open
     until: int | None = None  # score every run, finished or not, as if it had ended at this step
     labels: tuple[str, ...] = ()  # print algorithms under other names, each given as NAME=LABEL
     zoo: bool = False  # draw the RL Zoo's DQN behind the learning curves; it enters no ranking
+    scores: Literal["training", "evaluation"] = "training"  # evaluation: what mmdqn_tools.evaluate found for the final weights
+    scalars: tuple[str, ...] = ()  # draw these TensorBoard tags, such as losses/td_loss, as the learning curves are drawn
 
 
 def read_inputs(args: Args, notes: list[str]) -> list[Result]:
@@ -73,19 +77,25 @@ def report(args: Args) -> Study:
         sys.exit(f"error: --final-window must be at least 1, not {args.final_window}")
     if args.until is not None and args.until < 1:
         sys.exit(f"error: --until must be at least 1, not {args.until}")
+    if args.until is not None and args.scores == "evaluation":
+        sys.exit("error: --scores evaluation holds the scores of final weights, so it cannot go with --until")
     notes: list[str] = []
     results = read_inputs(args, notes)
     unify_names(results, notes)
     labels = choose_labels(algorithms_of(results), args.labels) if results else {}
     if wanted := {spelled_as_in(results, "--algorithms", name) for name in args.algorithms}:
         results = [run for run in results if run.algorithm in wanted]
+    evaluation = None
+    if args.scores == "evaluation":
+        results, evaluation = evaluated(results, notes)
     baseline = spelled_as_in(results, "--baseline", args.baseline, Args.baseline)
     focus = spelled_as_in(results, "--focus", args.focus, Args.focus)
     scored = screen(results, args.final_window, notes)
     diagnosed = diagnosed_runs(results)
     if not scored and not diagnosed:
         sys.exit("\n  ".join(["error: there is no score to report.", *summed_up(notes)]))
-    study = Study(scored, baseline, focus, args.final_window, notes, Extras(labels, diagnosed, args.until, args.zoo))
+    extras = Extras(labels, diagnosed, args.until, args.zoo, evaluation, args.scalars)
+    study = Study(scored, baseline, focus, args.final_window, notes, extras)
     write_report(study, args.out)
     return study
 
@@ -101,6 +111,7 @@ def main(args: Args) -> None:
     if sorted(lines) != sorted(study.notes):
         print("note: index.html and summary.json give every note in full.")
     if "table1" in study.tables:
+        print(_score_sentence(study))
         print(study.tables["table1"].to_string(index=False, float_format=lambda value: shown(value, "mean_rank")))
     if study.extras.diagnosed:
         print(f"{len(study.extras.diagnosed)} run(s) have diagnostics, drawn in {args.out / 'figures'}")

@@ -28,9 +28,11 @@ from mmdqn_tools.report.read_logs import SHARE
 VALUES = {"predicted_q": "Predicted Q", "realised_return": "Realised return", "overestimation": "Overestimation"}
 TARGET = {
     "target_gap": "Target gap",
+    "copies_gap": "Stored copies' gap",
     "target_disagreement": "Target disagreement",
     AGE_IN_STEPS: "Mean target age over a period, in steps",
 }
+_ONE_SCALE = [("predicted_q", "realised_return"), ("target_gap", "copies_gap")]  # so that the eye can compare them
 SHARE_LABEL = "Older copies' share of the merge"
 ROWS_PER_PAGE = 6
 PANELS_PER_PAGE = 60
@@ -78,14 +80,15 @@ def by_game_and_measure(table: pd.DataFrame, games: Sequence[str], titles: Mappi
         style,
     )
     for ax, title in zip(grid[0], titles.values(), strict=True):
-        ax.set_title(wrapped(title, 28))
+        ax.set_title(wrapped(title, 28 if len(titles) <= 3 else 22))
     for game, row in zip(games, grid, strict=True):
         row[0].set_ylabel(wrapped(game, 18))
         by_name = dict(zip(titles, row, strict=True))
-        if {"predicted_q", "realised_return"} <= by_name.keys():  # on one scale, so that the eye can compare them
-            by_name["realised_return"].sharey(by_name["predicted_q"])
-            by_name["predicted_q"].autoscale(axis="y")
-        for name in by_name.keys() & {"overestimation", "target_gap"}:
+        for first, second in _ONE_SCALE:
+            if {first, second} <= by_name.keys():
+                by_name[second].sharey(by_name[first])
+                by_name[first].autoscale(axis="y")
+        for name in by_name.keys() & {"overestimation", "target_gap", "copies_gap"}:
             by_name[name].axhline(0, color="grey", linewidth=0.5, zorder=0)
         for name in by_name.keys() & {"target_disagreement", AGE_IN_STEPS}:
             by_name[name].set_ylim(0, 1.05 * max(by_name[name].dataLim.ymax, 1e-3))

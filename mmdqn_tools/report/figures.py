@@ -23,6 +23,8 @@ def draw(study: Study) -> Iterator[tuple[str, Figure]]:
     style = styles(list(study.labels), study.labels)
     yield from score_figures.draw(study, only(style, study.algorithms))
     yield from game_figures.draw(study, only(style, study.algorithms))
+    if "scalars" in study.plotted:
+        yield from game_figures._scalar_figures(study, style)
     if "diagnostics" in study.plotted:
         yield from diagnostic_figures.draw(study.plotted["diagnostics"], style)
 

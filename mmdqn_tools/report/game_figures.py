@@ -1,6 +1,9 @@
-"""Figures with a panel for each game: learning curves, and predicted value against return."""
+"""Figures with a panel for each game: learning curves, logged scalars, and predicted value against return."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+import re
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -8,26 +11,37 @@ from matplotlib.figure import Figure
 
 from mmdqn_tools.games import GAME_SETS
 from mmdqn_tools.report import zoo
-from mmdqn_tools.report.layout import Styles, grid_columns, hide_repeated_steps, line_with_band, only, pages, panels
-from mmdqn_tools.report.result import Result
+from mmdqn_tools.report._bins import BINS as BINS
+from mmdqn_tools.report._bins import bin_edges, bin_means, by_seed, over_seeds
+from mmdqn_tools.report.layout import (
+    Styles,
+    grid_columns,
+    hide_repeated_steps,
+    line_with_band,
+    only,
+    pages,
+    panels,
+    short_number,
+    wrapped,
+)
+from mmdqn_tools.report.result import Result, _grouped
 from mmdqn_tools.report.study import Study
 
-BINS = 30
 GAMES_PER_PAGE = 60
 CROWDED = 9  # with more panels than this, marks are finer
 RUN_MARK: dict = {"linestyle": "", "markeredgecolor": "white", "markeredgewidth": 0.4, "zorder": 3}
 ZOO_LINE: dict = {"label": zoo.LABEL, "color": "#BBBBBB", "linewidth": 2.5, "zorder": 0}
 
+_Curves = dict[str, dict[str, pd.DataFrame]]  # by game and algorithm: step, mean, lowest, highest, and the runs' end
+
 
 def binned_returns(runs: Sequence[Result]) -> pd.DataFrame:
-    """Bins × seeds: the mean return of the games that end in each bin. An empty bin takes its neighbours' trend."""
-    edges, columns = np.linspace(0, max(run.steps for run in runs), BINS + 1), []
+    """Bins × seeds: the mean return of the playthroughs that end in each bin."""
+    edges, columns = bin_edges(runs), []
     for run in runs:
         assert run.episodes is not None
-        steps, returns = run.episodes["global_step"].to_numpy(), run.episodes["episodic_return"].to_numpy()
-        counts = np.histogram(steps, edges)[0]
-        columns.append(np.histogram(steps, edges, weights=returns)[0] / np.where(counts, counts, np.nan))
-    return pd.DataFrame(np.transpose(columns), (edges[1:] + edges[:-1]) / 2).interpolate(limit_area="inside")
+        columns.append(bin_means(run.episodes["global_step"].to_numpy(), run.episodes["episodic_return"].to_numpy(), edges))
+    return by_seed(columns, edges)
 
 
 def logged(study: Study, game: str, algorithm: str) -> list[Result]:
@@ -43,35 +57,86 @@ def zoo_curves(study: Study, games: Sequence[str]) -> dict[str, pd.Series]:
     return {game: curve for game, curve in curves.items() if len(curve) > 1}
 
 
-def learning_curves(study: Study, games: Sequence[str], style: Styles) -> Figure:
-    landmarks = zoo_curves(study, games)
-    figure, axes = panels(games, "Steps", "Episodic return", style | ({"": ZOO_LINE} if landmarks else {}))
-    finer = {"linewidth": 0.8, "markersize": 2} if len(games) > CROWDED else {}
-    for ax, game in zip(axes, games, strict=True):
+def _views(curves: _Curves) -> list[tuple[str, str, float]]:
+    """Each panel's game, title and last step. A lone game whose longest curve would squeeze most others gets a close-up."""
+    ends = {game: [curve["end"].max() for curve in lines.values() if len(curve)] or [1] for game, lines in curves.items()}
+    views = [(game, game, max(steps)) for game, steps in ends.items()]
+    if len(views) == 1:
+        ((game, _, longest),) = views
+        if (usual := statistics.median_high(ends[game])) <= longest / 2:
+            return [(game, f"{game}, the first {short_number(usual)} steps", usual), (game, f"{game}, all steps", longest)]
+    return views
+
+
+def _curve_panels(curves: _Curves, y_label: str, style: Styles, landmarks: Mapping[str, pd.Series]) -> Figure:
+    views = _views(curves)
+    figure, axes = panels([title for _, title, _ in views], "Steps", y_label, style | ({"": ZOO_LINE} if landmarks else {}))
+    crowded = len(views) > CROWDED
+    marks = {"linewidth": 0.8, "markersize": 2} if crowded else {"linewidth": 1.3, "markersize": 4} if len(curves) == 1 else {}
+    for ax, (game, _, end) in zip(axes, views, strict=True):
         for name, line in style.items():
-            if runs := logged(study, game, name):
-                returns = binned_returns(runs).dropna(how="all")
-                seeds = returns.to_numpy()
-                band = np.nanmin(seeds, axis=1), np.nanmax(seeds, axis=1)
-                line_with_band(ax, returns.index, np.nanmean(seeds, axis=1), *band, line | finer, 3 if finer else 6)
+            if name in curves[game]:
+                columns = curves[game][name][["step", "mean", "lowest", "highest"]].to_numpy(float)
+                steps, mean, lowest, highest = columns[columns[:, 0] <= end].T
+                line_with_band(ax, steps, mean, lowest, highest, line | marks, 3 if crowded else 6)
         if game in landmarks:
-            ax.plot(landmarks[game].index, landmarks[game].to_numpy(), **ZOO_LINE)
-        ax.set_xlim(0, last_step(study, game))
-    if finer:
-        hide_repeated_steps(axes, grid_columns(len(games)))
+            landmark = landmarks[game][landmarks[game].index <= end]
+            ax.plot(landmark.index, landmark.to_numpy(), **ZOO_LINE)
+        ax.set_xlim(0, end)
+    if crowded:
+        hide_repeated_steps(axes, grid_columns(len(views)))
     return figure
+
+
+def learning_curves(study: Study, games: Sequence[str], style: Styles) -> Figure:
+    curves: _Curves = {game: {} for game in games}
+    for game, name in itertools.product(games, style):
+        if runs := logged(study, game, name):
+            curves[game][name] = over_seeds(binned_returns(runs)).assign(end=max(run.steps for run in runs))
+    return _curve_panels(curves, "Episodic return", style, zoo_curves(study, games))
+
+
+def _scalar_files(tags: Sequence[str]) -> dict[str, str]:
+    """The name of each tag's figure. A tag gets hyphens, since _2 marks a second page."""
+    names: dict[str, str] = {}
+    for tag in dict.fromkeys(tags):
+        name = "scalars_" + "-".join(re.findall("[a-z0-9]+", tag.casefold()))[:100]
+        while name in names.values():
+            name += "-2"
+        names[tag] = name
+    return names
+
+
+def _scalar_figures(study: Study, style: Styles) -> Iterator[tuple[str, Figure]]:
+    table = study.plotted["scalars"]
+    cells = _grouped(study.results or study.extras.diagnosed, lambda run: (run.game, run.algorithm))
+    for tag, file in _scalar_files(study.extras.scalars).items():
+        rows = table[table["tag"] == tag]
+        for page, games in pages(file, sorted(set(rows["game"]), key=str.casefold), GAMES_PER_PAGE):
+            curves: _Curves = {game: {} for game in games}
+            for (game, name), curve in rows[rows["game"].isin(games)].groupby(["game", "algorithm"]):
+                curves[game][name] = curve.assign(end=max(run.steps for run in cells[game, name]))
+            yield page, _curve_panels(curves, wrapped(tag, 30), only(style, rows["algorithm"]), {})
 
 
 def value_against_return(study: Study, games: Sequence[str], style: Styles) -> Figure:
     figure, axes = panels(games, "Mean predicted Q", "Episodic return", style)
     crowded = len(games) > CROWDED  # so many dots are kept as an image, or the PDF is slow to open
+    dot, mark = (3, 3) if crowded else (5, 8) if len(games) == 1 else (3, 5)
     for ax, game in zip(axes, games, strict=True):
         for name, line in style.items():
             late = [run.late_games(study.window).dropna()[["q_value", "episodic_return"]] for run in logged(study, game, name)]
             if points := [games.to_numpy() for games in late if len(games)]:
-                ax.plot(*np.vstack(points).T, ".", color=line["color"], alpha=0.2, rasterized=crowded)
+                ax.plot(
+                    *np.vstack(points).T,
+                    ".",
+                    color=line["color"],
+                    alpha=0.3 if len(games) == 1 else 0.2,
+                    markersize=dot,
+                    rasterized=crowded,
+                )
                 x, y = np.transpose([seed.mean(axis=0) for seed in points])
-                ax.plot(x, y, **{**line, **RUN_MARK}, markersize=3 if crowded else 5)
+                ax.plot(x, y, **{**line, **RUN_MARK}, markersize=mark)
     return figure
 
 

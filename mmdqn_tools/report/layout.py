@@ -20,8 +20,8 @@ COLUMN_WIDTH, PAGE_WIDTH = 3.25, 6.75  # inches, as in a two-column paper
 TALLEST = 8.3  # inches, which leaves a page of 9 room for a caption
 SMALL_TYPE, TYPE = 7.5, 8  # points: still 7 where a page is 6.3 inches wide
 
-# Okabe and Ito's colour-blind-safe palette without its pale yellow, then five from Paul Tol's muted one.
-COLOURS = "#000000 #56B4E9 #009E73 #D55E00 #CC79A7 #0072B2 #E69F00 #332288 #999933 #882255 #44AA99 #AA4499".split()
+# Five of Okabe and Ito's colour-blind-safe palette, for the five scripts. The others lie far from all earlier ones in Oklab.
+COLOURS = "#000000 #56B4E9 #009E73 #D55E00 #CC79A7 #3322CC #881166 #CCBB00 #9944FF #555500 #66EE44 #666699".split()
 STYLE: dict = {
     "text.parse_math": False,  # a $ in a name is a $
     "font.size": TYPE,
@@ -97,9 +97,20 @@ def new_figure(width: float, height: float, legend: Styles) -> Figure:
     figure = Figure(figsize=(width, min(height + 0.15 * rows * lines, TALLEST)))
     figure.set_layout_engine("constrained", w_pad=0.025, h_pad=0.025, wspace=0, hspace=0)
     if labels:
-        handles = [Line2D([], [], **line, markersize=4) for line in legend.values()]
-        spacing = {"handlelength": 1.6, "handletextpad": 0.4, "columnspacing": 1, "labelspacing": 0.3, "borderpad": 0.2}
-        figure.legend(handles, labels, loc="outside upper center", ncols=columns, frameon=False, borderaxespad=0, **spacing)
+        _add_legend(figure, legend, labels, loc="outside upper center", ncols=columns, labelspacing=0.3, borderaxespad=0)
+    return figure
+
+
+def _add_legend(figure: Figure, legend: Styles, labels: Sequence[str], **place: Any) -> None:
+    handles = [Line2D([], [], **line, markersize=4.5) for line in legend.values()]
+    figure.legend(handles, labels, frameon=False, handlelength=1.6, handletextpad=0.4, columnspacing=1, borderpad=0.2, **place)
+
+
+def _with_legend_beside(height: float, legend: Styles) -> Figure:
+    """A page wide, and taller than `height` if the legend needs it."""
+    labels = [wrapped(label_of(name, legend), 26) for name in legend]
+    figure = new_figure(PAGE_WIDTH, max(height, sum(0.2 + 0.13 * label.count("\n") for label in labels)), {})
+    _add_legend(figure, legend, labels, loc="outside right center", labelspacing=0.7)
     return figure
 
 
@@ -120,11 +131,16 @@ def grid_columns(count: int) -> int:
 
 
 def panels(titles: Sequence[str], x_label: str, y_label: str, style: Styles) -> tuple[Figure, list[Axes]]:
-    """One panel has a column's width, and several have a page's. Up to 60 fit one page."""
+    """Games take a page's width, even one alone, and up to 60 fit a page. A panel without a title takes a column's."""
     columns = grid_columns(len(titles))
     rows = math.ceil(len(titles) / columns)
-    row_height = 2.1 if columns == 1 else 1.6 if columns <= 3 else 1.15
-    figure = new_figure(COLUMN_WIDTH if columns == 1 else PAGE_WIDTH, row_height * rows + 0.2, style)
+    row_height = 2.4 if len(titles) <= 2 else 1.6 if columns <= 3 else 1.15
+    if not any(titles):
+        figure = new_figure(COLUMN_WIDTH, 2.3, style)
+    elif len(titles) == 1:
+        figure = _with_legend_beside(row_height + 0.4, style)
+    else:
+        figure = new_figure(PAGE_WIDTH, row_height * rows + 0.2, style)
     grid = figure.add_gridspec(rows, columns)
     axes = [figure.add_subplot(grid[index]) for index in range(len(titles))]
     for ax, title in zip(axes, titles, strict=True):

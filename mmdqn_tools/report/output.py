@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,13 @@ import pandas as pd
 
 from mmdqn_tools.report import ownership, tables
 from mmdqn_tools.report.figures import write_figures
-from mmdqn_tools.report.notes import by_kind
+from mmdqn_tools.report.notes import _Columns, by_kind
 from mmdqn_tools.report.preview import write_preview
 from mmdqn_tools.report.printed import printed_table
-from mmdqn_tools.report.sections import sections
+from mmdqn_tools.report.sections import _PARTS, Section, _score_kind, sections
 from mmdqn_tools.report.study import Study
 
-TABLES = ("runs", "per_game", "table1", "table2", "table3", "margins", "iqm", "pairs")
+TABLES = ("runs", "per_game", "table1", "table2", "table3", "margins", "iqm", "pairs", "settings")
 FIGURES = ("figure3", "figure4", "learning_curves", "iqm", "probability", "iqm_curve", "profile")
 PLOTTED = ("per_game_std", "iqm_curve", "profile")
 
@@ -56,11 +57,13 @@ def summary(study: Study) -> dict[str, Any]:
         entry |= {"std": study.spreads[algorithm].dropna().to_dict(), "label": study.labels[algorithm]}
     for pair in plain(study.tables.get("pairs", pd.DataFrame())).to_dict("records"):
         algorithms[pair.pop("algorithm")]["against"][pair.pop("opponent")] = pair
+    epsilon, games = study.extras.evaluation or (None, None)
     return {
         "format_version": 1,
         "baseline": study.baseline,
         "final_window": study.window,
         "until": study.extras.until,
+        "scores": {"kind": _score_kind(study), "epsilon": epsilon, "games": games},
         "runs": len(study.results),
         "games": study.games,
         "compared_games": list(study.means.index),
@@ -69,14 +72,25 @@ def summary(study: Study) -> dict[str, Any]:
     }
 
 
+def _page(study: Study, contents: Sequence[Section]) -> str:
+    template = jinja2.Template(Path(__file__).with_name("page.html").read_text("utf-8"), autoescape=True)
+    notes = [note for note in study.notes if not isinstance(note, _Columns)]
+    return template.render(
+        study=study,
+        parts={part: [section for section in contents if section.part == part] for part in _PARTS},
+        columns=[note for note in study.notes if isinstance(note, _Columns)],
+        notes=by_kind(notes),
+        note_count=len(notes),
+        printed_table=printed_table,
+    )
+
+
 def write_files(study: Study, folder: Path) -> None:
     (folder / "tables").mkdir()
     (folder / "figures").mkdir()
     contents = sections(study, tables.write_tables(study, folder / "tables"), write_figures(study, folder / "figures"))
     write_preview(study, contents, folder)
-    template = jinja2.Template(Path(__file__).with_name("page.html").read_text("utf-8"), autoescape=True)
-    page = template.render(study=study, sections=contents, notes=by_kind(study.notes), printed_table=printed_table)
-    (folder / "index.html").write_text(page, "utf-8")
+    (folder / "index.html").write_text(_page(study, contents), "utf-8")
     (folder / "summary.json").write_text(json.dumps(summary(study), indent=2, allow_nan=False) + "\n")
 
 

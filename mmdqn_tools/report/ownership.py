@@ -13,7 +13,9 @@ from mmdqn_tools.report.sections import CONTENTS
 MANIFEST = "report_files.json"
 MANIFEST_KEY = "sha256_of_report_files"
 SUMMARY_KEYS = {"format_version", "baseline", "final_window", "runs", "games", "compared_games", "algorithms", "notes"}
-STEMS = "|".join({"runs", "per_game_std", "diagnostics", *(name for _, name, _, _ in CONTENTS)})
+STEMS = "|".join(
+    {"runs", "per_game_std", "diagnostics", "scalars", "scalars_[a-z0-9-]*", *(name for _, name, _, _ in CONTENTS)}
+)
 REPORT_FILE = re.compile(
     rf"index\.html|summary\.json|preview\.tex|tables/({STEMS})\.csv|(tables|figures)/({STEMS})(_\d+)?\.(tex|png|pdf)"
 )

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from mmdqn_tools.report import _settings
+from mmdqn_tools.report.labels import default_label
 from mmdqn_tools.report.study import Study
 
 THREE_DECIMALS = {"mean_rank", "iqm", "iqm_low", "iqm_high", "probability", "low", "high"}
@@ -99,10 +101,21 @@ def margins(study: Study) -> Printed:
     return in_words(table.assign(second=seconds), study.labels)
 
 
+def _settings_in_words(study: Study) -> Printed:
+    """A dash where an algorithm has no such flag. A value may be any text, so no column counts as numbers."""
+    table, rows = study.tables["settings"], []
+    for flag, *values in table.itertuples(index=False):
+        cells = ["–" if value is None else _settings.in_words(value) for value in values]
+        rows.append([flag.replace("_", " "), *(map(default_label, cells) if flag == "script" else cells)])
+    return Printed(["Setting", *(study.labels[name] for name in table.columns[1:])], rows, [False] * table.shape[1])
+
+
 def printed_table(study: Study, name: str) -> Printed:
     table = study.tables[name]
     if name == "per_game":
         return per_game(study)
+    if name == "settings":
+        return _settings_in_words(study)
     if name == "margins":
         return margins(study)
     if name == "iqm":

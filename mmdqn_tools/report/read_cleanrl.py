@@ -5,7 +5,7 @@ import mmap
 import re
 import struct
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -20,19 +20,36 @@ EVENT_FILES = "events.out.tfevents.*"
 RETURN_TAG = b"charts/episodic_return"
 
 
-def events(folder: Path) -> Iterator[Event]:
-    """TensorBoard's own reader checks every record in pure Python, which takes many seconds for one long run."""
+def _record_bounds(data: bytes) -> list[int]:
+    """Where each record starts, and where the last one ends. A record is a length, a checksum, an event and a checksum."""
+    bounds, start, length_at = [0], 0, struct.Struct("<Q").unpack_from
+    while start + 12 <= len(data):
+        start += 16 + length_at(data, start)[0]
+        if start - 4 > len(data):  # a killed run leaves half a record
+            break
+        bounds.append(start)
+    return bounds
+
+
+def _events_holding(folder: Path, texts: Sequence[bytes] | None) -> Iterator[Event]:
+    """Only the events in which one of `texts` occurs are decoded; with None, all."""
     for path in sorted(folder.glob(EVENT_FILES)):
-        data, start = path.read_bytes(), 0
-        while start + 12 <= len(data):  # a record: length, checksum, event, checksum
-            end = start + 12 + struct.unpack_from("<Q", data, start)[0]
-            if end > len(data):  # a killed run leaves half a record
-                break
+        data = path.read_bytes()
+        bounds = _record_bounds(data)
+        records: Sequence[int] = range(len(bounds) - 1)
+        if texts is not None:
+            hits = [hit.start() for text in texts for hit in re.finditer(re.escape(text), data) if hit.start() < bounds[-1]]
+            records = np.unique(np.searchsorted(bounds, hits, side="right") - 1).tolist()
+        for record in records:
             try:
-                yield Event.FromString(data[start + 12 : end])
+                yield Event.FromString(data[bounds[record] + 12 : bounds[record + 1] - 4])
             except DecodeError as error:
                 raise ValueError(f"{path.name} is damaged") from error
-            start = end + 4
+
+
+def events(folder: Path) -> Iterator[Event]:
+    """TensorBoard's own reader checks every record in pure Python, which takes many seconds for one long run."""
+    return _events_holding(folder, None)
 
 
 def last_logged_game(folder: Path) -> int | None:
@@ -86,4 +103,4 @@ def read_cleanrl(folder: Path, notes: list[str], keep_unfinished: bool = False) 
             raise ValueError(f"it is unfinished, at step {logged[-1]:,} of {steps:,}")
         steps, finished = logged[-1], False
     game, algorithm, seed = settings["env_id"], settings["exp_name"], settings["seed"]
-    return Result(game, algorithm, seed, str(folder), np.nan, steps, episodes, settings, finished)
+    return Result(game, algorithm, seed, str(folder), np.nan, steps, episodes, settings, finished, folder=folder)

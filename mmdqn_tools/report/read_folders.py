@@ -48,6 +48,8 @@ def read_ours(folder: Path, notes: list[str] | None = None, keep_unfinished: boo
     settings = args | {"script": config["script"]}
     run = Result(args["env_id"], args["exp_name"], str(args["seed"]), str(folder), np.nan, steps, games[COLUMNS], settings)
     run.finished, run.script_hash = finished, config.get("script_hash")
+    run.folder = folder
+    run.earlier_scripts = [(setup.get("script_hash"), setup["until_step"]) for setup in config.get("earlier_setups", [])]
     if (folder / "diagnostics.csv").exists():
         add_diagnostics(run, folder / "diagnostics.csv", notes)
     return run
@@ -56,7 +58,7 @@ def read_ours(folder: Path, notes: list[str] | None = None, keep_unfinished: boo
 def read_folders(root: Path, notes: list[str], keep_unfinished: bool = False) -> list[Result]:
     """Every run in or below `root`, in the order of their paths."""
     results = []
-    for folder, files in walk_study(root):
+    for folder, files in walk_study(root, lambda text: notes.append(Note(text, "folders that cannot be opened"))):
         try:
             if "episodes.csv" in files or ("config.json" in files and not fnmatch.filter(files, EVENT_FILES)):
                 results.append(read_ours(folder, notes, keep_unfinished))
@@ -64,6 +66,8 @@ def read_folders(root: Path, notes: list[str], keep_unfinished: bool = False) ->
                 results.append(read_cleanrl(folder, notes, keep_unfinished))
             elif "train.log" in files or "slurm_job" in files:
                 raise ValueError("it is unfinished: training has not started")
+            elif fnmatch.filter(files, "*.cleanrl_model") and "evaluation.csv" in files:
+                raise ValueError("it has neither an episodes.csv nor a TensorBoard log")
         except (json.JSONDecodeError, KeyError, TypeError) as error:
             text = f"{folder} is left out: its config.json is damaged or not from these scripts ({error!r})."
             notes.append(Note(text, "damaged runs"))

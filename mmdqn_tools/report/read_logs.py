@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from mmdqn_tools._diagnostic_columns import MEASURES, SHARE
+from mmdqn_tools._diagnostic_columns import LATER_MEASURES, MEASURES, SHARE
 from mmdqn_tools.report.spreadsheet import NO_SCORE, common_mark, find_header, number, rows_below
 
 COLUMNS = ["global_step", "episodic_return", "q_value"]
@@ -84,7 +84,7 @@ def read_episodes(path: Path) -> pd.DataFrame:
 def read_diagnostics(path: Path) -> pd.DataFrame:
     """The measures by step. Raise ValueError, with the reason, for a file that cannot be used."""
     try:
-        table = numbers_of(path.read_text(encoding="utf-8-sig"), ["global_step", *MEASURES], (SHARE,))
+        table = numbers_of(path.read_text(encoding="utf-8-sig"), ["global_step", *MEASURES], (SHARE, *LATER_MEASURES))
     except (ValueError, csv.Error) as error:
         raise ValueError(f"it is damaged or cannot be read: {str(error).strip():.300}") from error
     if table["global_step"].isna().any():

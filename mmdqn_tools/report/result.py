@@ -1,11 +1,16 @@
 """What every reader produces."""
 
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
 import pandas as pd
 
 from mmdqn_tools.games import sticky_actions
+
+_Key = TypeVar("_Key", bound=Hashable)
 
 
 @dataclass(eq=False)
@@ -25,6 +30,9 @@ class Result:
     diagnosed_with: dict[str, Any] = field(default_factory=dict)  # the settings of those measures, if recorded
     spread: float = float("nan")  # what a table of games by algorithms gives after its ±
     script_hash: str | None = None
+    earlier_scripts: list[tuple[str | None, int]] = field(default_factory=list)  # each earlier start's hash and last step
+    folder: Path | None = None  # None for a run from a CSV file
+    evaluation_score: float | None = None  # with --scores evaluation
     sticky: bool | None = field(init=False)  # None if the game's name does not say
 
     def __post_init__(self) -> None:
@@ -33,3 +41,10 @@ class Result:
     def late_games(self, window: int) -> pd.DataFrame:
         assert self.episodes is not None
         return self.episodes[self.episodes["global_step"] > self.steps - window]
+
+
+def _grouped(results: Iterable[Result], key: Callable[[Result], _Key]) -> dict[_Key, list[Result]]:
+    groups = defaultdict(list)
+    for result in results:
+        groups[key(result)].append(result)
+    return groups

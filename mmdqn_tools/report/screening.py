@@ -4,26 +4,18 @@ import math
 import re
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
 
 from mmdqn_tools.games import game_name, spelling_key
+from mmdqn_tools.report import _protocols, _versions
 from mmdqn_tools.report.notes import Note
 from mmdqn_tools.report.result import Result
+from mmdqn_tools.report.result import _grouped as grouped
 
 # These say which run it is or where its output goes, not how it trains. The last two are CleanRL's.
 NOT_SETTINGS = {"seed", "exp_name", "cuda", "track", "wandb_project_name", "wandb_entity", "capture_video", "save_model"}
 NOT_SETTINGS |= {"run_dir", "checkpoint_minutes", "stop_at", "save_every", "buffer_device", "cuda_graphs"}
 NOT_SETTINGS |= {"upload_model", "hf_entity"}
-
-Key = TypeVar("Key", bound=Hashable)
-
-
-def grouped(results: Iterable[Result], key: Callable[[Result], Key]) -> dict[Key, list[Result]]:
-    groups = defaultdict(list)
-    for result in results:
-        groups[key(result)].append(result)
-    return groups
 
 
 def unify_names(results: Sequence[Result], notes: list[str]) -> None:
@@ -46,23 +38,10 @@ def unify_names(results: Sequence[Result], notes: list[str]) -> None:
 
 
 def one_protocol_per_name(results: Sequence[Result], notes: list[str]) -> list[Result]:
-    """Seeds with and without sticky actions are never averaged. The study's usual kind counts; in a tie, those without."""
-    left_out, in_study = set(), Counter(run.sticky for run in results)
-    for (algorithm, game), runs in grouped(results, lambda run: (run.algorithm, run.game)).items():
-        counts = Counter(run.sticky for run in runs)
-        sticky = in_study[True] > in_study[False] if counts[True] and counts[False] else bool(counts[True])
-        for run in runs:
-            if run.sticky is not None and run.sticky != sticky:
-                left_out.add(run)
-                text = (
-                    f"{run.source} is left out: it has {'sticky' if run.sticky else 'no sticky'} actions, unlike the runs of "
-                    f"{algorithm} on {game} that count (sticky_actions {run.sticky} against {sticky})."
-                )
-                notes.append(Note(text, "runs that differ in sticky actions"))
-        if sticky and counts[None]:
-            text = f"{algorithm} on {game}: runs with sticky actions are averaged with {counts[None]} whose id does not say."
-            notes.append(Note(text, "means over runs that may differ in sticky actions"))
-    return [run for run in results if run not in left_out]
+    """Seeds of different protocols are never averaged. The study's usual kind counts; in a tie, the default."""
+    for part in _protocols.WORDS:
+        results = _protocols.alike_in(results, part, notes)
+    return list(results)
 
 
 def one_length_per_name(results: Sequence[Result], notes: list[str]) -> list[Result]:
@@ -85,18 +64,30 @@ def one_length_per_name(results: Sequence[Result], notes: list[str]) -> list[Res
     return [run for run in results if run not in left_out]
 
 
+def _is_file(flag: str, value: object) -> bool:
+    return isinstance(value, str) and flag != "env_id" and (flag == "load_model" or "/" in value)
+
+
 def training_settings(run: Result) -> frozenset[tuple[str, str]]:
-    """As text, which is all that CleanRL keeps. None equals unset. Of the id, only its sticky actions are a setting."""
+    """As text, which is all that CleanRL keeps. None equals unset. Of the id, only its sticky actions are a setting.
+
+    That a flag names a file is a setting, but which file is not: each seed may start from weights of its own.
+    """
     settings = {name: str(value) for name, value in run.settings.items() if name not in NOT_SETTINGS and str(value) != "None"}
+    settings |= {name: "a file" for name, value in settings.items() if _is_file(name, value)}
     if settings.pop("env_id", None):
-        settings["sticky_actions"] = str(bool(run.sticky))
+        settings |= {part: str(bool(_protocols.has(run, part))) for part in _protocols.WORDS}
     return frozenset(settings.items())
+
+
+def _value(run: Result, flag: str) -> str:
+    return run.settings[flag] if _is_file(flag, run.settings.get(flag)) else dict(training_settings(run)).get(flag, "unset")
 
 
 def difference(run: Result, usual: Result) -> str:
     ours, theirs = dict(training_settings(run)), dict(training_settings(usual))
     names = sorted(name for name in ours | theirs if ours.get(name) != theirs.get(name))
-    return ", ".join(f"{name} {ours.get(name, 'unset')} against {theirs.get(name, 'unset')}" for name in names)
+    return ", ".join(f"{name} {_value(run, name)} against {_value(usual, name)}" for name in names)
 
 
 def one_setting_per_name(results: Sequence[Result], notes: list[str]) -> list[Result]:
@@ -124,14 +115,17 @@ def one_setting_per_name(results: Sequence[Result], notes: list[str]) -> list[Re
 
 
 def scored(results: Sequence[Result], window: int, notes: list[str]) -> list[Result]:
-    """Give each run the mean return of the games that end in its last `window` steps."""
+    """Give each run the mean return of the games that end in its last `window` steps, unless it has been evaluated."""
+    trained = [run for run in results if run.evaluation_score is None]
     for run in results:
-        if run.episodes is not None:
+        if run.evaluation_score is not None:
+            run.score = run.evaluation_score
+        elif run.episodes is not None:
             run.score = float(run.late_games(window)["episodic_return"].mean())
             if math.isnan(run.score):
                 text = f"{run.source} is left out of the scores: no game ended in its final window of {window:,} steps."
                 notes.append(Note(text, "runs without a game in their final window"))
-    if short := sum(run.episodes is not None and 0 < run.steps <= window for run in results):
+    if short := sum(run.episodes is not None and 0 < run.steps <= window for run in trained):
         notes.append(
             f"{short} run(s) are no longer than the final window of {window:,} steps, so their scores cover all of "
             "training. --final-window sets a shorter one."
@@ -152,22 +146,15 @@ def without_duplicates(results: Sequence[Result], notes: list[str]) -> list[Resu
 
 def note_uneven_games(results: Sequence[Result], notes: list[str]) -> None:
     """PQN stops at its last whole rollout, so lengths within 1% are equal."""
-    lengths, protocols = defaultdict(list), defaultdict(list)
+    lengths = defaultdict(list)
     for game, runs in grouped(results, lambda run: run.game).items():
         timed = [run for run in runs if run.steps]
         if timed and min(run.steps for run in timed) < 0.99 * max(run.steps for run in timed):
             lengths[", ".join(sorted({f"{run.algorithm} {run.steps:,}" for run in timed}))].append(game)
-        protocols[frozenset(run.sticky for run in runs if run.sticky is not None)].append(game)
     for steps, games in lengths.items():
         text = f"Runs of unequal length are compared on {', '.join(games)} (steps: {steps})."
         notes.append(Note(text, "comparisons of unequal length"))
-    both, sticky, plain = (protocols[frozenset(kinds)] for kinds in ([True, False], [True], [False]))
-    if both:
-        notes.append(f"Runs with and without sticky actions are compared on {', '.join(both)}.")
-    if sticky and plain:
-        notes.append(
-            f"Games without sticky actions, such as {plain[0]}, are pooled with these that have them: {', '.join(sticky)}."
-        )
+    _protocols.note_comparisons(results, notes)
 
 
 def note_missing_seeds(results: Sequence[Result], notes: list[str]) -> None:
@@ -193,12 +180,18 @@ def note_missing_seeds(results: Sequence[Result], notes: list[str]) -> None:
 
 
 def note_edited_scripts(results: Sequence[Result], notes: list[str]) -> None:
-    for algorithm, runs in grouped((run for run in results if run.script_hash), lambda run: run.algorithm).items():
-        versions = grouped(runs, lambda run: run.script_hash).values()
-        if len(versions) > 1:
-            examples = "; ".join(f"{len(alike)} like {alike[0].source}" for alike in versions)
-            text = f"The runs of {algorithm} come from {len(versions)} versions of its script, and all count: {examples}."
-            notes.append(Note(text, "algorithms with an edited script"))
+    _versions.note_changes(results, notes)
+
+
+def _note_own_files(results: Sequence[Result], notes: list[str]) -> None:
+    games = defaultdict(list)
+    for (algorithm, game), runs in grouped(results, lambda run: (run.algorithm, run.game)).items():
+        for flag, value in runs[0].settings.items():
+            if flag not in NOT_SETTINGS and _is_file(flag, value) and any(run.settings.get(flag) != value for run in runs):
+                games[algorithm, flag].append(game)
+    for (algorithm, flag), names in games.items():
+        text = f"The seeds of {algorithm} have different files as {flag} on {', '.join(names)}, and all count."
+        notes.append(Note(text, "algorithms whose seeds have files of their own"))
 
 
 def comparable(results: Sequence[Result], notes: list[str]) -> list[Result]:
@@ -212,6 +205,7 @@ def screen(results: Sequence[Result], window: int, notes: list[str]) -> list[Res
     note_uneven_games(kept, notes)
     note_missing_seeds(kept, notes)
     note_edited_scripts(kept, notes)
+    _note_own_files(kept, notes)
     return kept
 
 

@@ -9,7 +9,10 @@ import pandas as pd
 
 from mmdqn_tools import ALGORITHMS
 from mmdqn_tools.games import REFERENCE_SCORES
-from mmdqn_tools.report import aggregates, statistics
+from mmdqn_tools.report import _protocols, aggregates, statistics
+from mmdqn_tools.report._evaluation import Evaluation
+from mmdqn_tools.report._scalars import scalars_table
+from mmdqn_tools.report._settings import settings_table
 from mmdqn_tools.report.diagnostics import diagnostics_table
 from mmdqn_tools.report.labels import default_labels
 from mmdqn_tools.report.notes import Note
@@ -24,7 +27,9 @@ def paper_order(algorithm: str) -> int:
 
 
 def algorithms_of(results: Sequence[Result]) -> list[str]:
-    return sorted(dict.fromkeys(run.algorithm for run in results), key=paper_order)
+    return sorted(
+        dict.fromkeys(run.algorithm for run in results), key=lambda name: (paper_order(name), name not in ALGORITHMS)
+    )
 
 
 def seed_spread(runs: Sequence[Result]) -> float:
@@ -40,6 +45,8 @@ class Extras:
     diagnosed: Sequence[Result] = ()
     until: int | None = None
     zoo: bool = False
+    evaluation: Evaluation | None = None  # how the scores were played, if not in training
+    scalars: Sequence[str] = ()  # TensorBoard tags
 
 
 class Study:
@@ -66,6 +73,8 @@ class Study:
         self.plotted: dict[str, pd.DataFrame] = {}
         if self.extras.diagnosed:
             self.plotted["diagnostics"] = diagnostics_table(self.extras.diagnosed, notes)
+        if self.extras.scalars:
+            self.plotted["scalars"] = scalars_table(results or self.extras.diagnosed, self.extras.scalars, notes)
         if not results:
             notes.append("No run has a score, so the report holds diagnostics alone.")
             return
@@ -74,6 +83,8 @@ class Study:
         self.tables["per_game"] = self.all_means.rename_axis("game").reset_index(allow_duplicates=True)
         self.plotted["per_game_std"] = self.spreads.rename_axis("game").reset_index(allow_duplicates=True)
         self.add_comparisons()
+        if not (settings := settings_table(results, {name: self.labels[name] for name in self.algorithms}, notes)).empty:
+            self.tables["settings"] = settings
 
     def per_cell(self, statistic: Callable[[Sequence[Result]], float]) -> pd.DataFrame:
         """Games × algorithms, with NaN where there is no run."""
@@ -114,6 +125,7 @@ class Study:
         games = [game for game in self.means.index if game in REFERENCE_SCORES.index]
         if unknown := [game for game in self.means.index if game not in games]:
             self.notes.append(f"Left out of the IQM, for lack of human and random scores: {', '.join(unknown)}.")
+        games = _protocols.games_of_one_protocol(self.results, games, self.notes)
         if not games:
             return
         runs = {name: {game: self.cells[game, name] for game in games} for name in self.algorithms}

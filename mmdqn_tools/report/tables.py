@@ -19,7 +19,9 @@ def not_a_formula(value: object) -> object:
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
-    table.map(not_a_formula).rename(columns=not_a_formula).to_csv(path, index=False)
+    rows = [list(map(not_a_formula, row)) for row in table.itertuples(index=False)]
+    cells = pd.DataFrame(rows, columns=list(map(not_a_formula, table.columns)), dtype=object)  # so that a 1 beside 0.5 stays 1
+    cells.to_csv(path, index=False)
 
 
 def write_latex(table: pd.DataFrame, path: Path) -> None:
@@ -34,7 +36,9 @@ def write_tables(study: Study, folder: Path) -> list[str]:
     names = []
     for name in study.tables:
         printed = printed_table(study, name)
-        pages = [latex.whole(printed)] if name == "runs" else latex.paged(printed, split_columns=name == "per_game")
+        pages = (
+            [latex.whole(printed)] if name == "runs" else latex.paged(printed, split_columns=name in ("per_game", "settings"))
+        )
         if len(pages) > 1:
             study.notes.append(f"tables/{name}.tex needs {len(pages)} pages, and goes on in {name}_2.tex.")
         for number, text in enumerate(pages, start=1):

@@ -103,3 +103,15 @@ def test_a_file_that_a_spreadsheet_saved_again_reads_the_same():
     clean = study_of().plotted["diagnostics"]
     path.write_text("My run\n\n" + path.read_text().replace(",", ";").replace(".", ",").replace("_", " ").title())
     assert len(clean) == 6 and study_of().plotted["diagnostics"].equals(clean)
+
+
+def test_the_copies_gap_is_drawn_beside_the_targets_for_the_files_that_have_it():
+    write_diagnosed("old", ["500,,,,,,-1,,", "1000,,,,,,-2,,"], "old")
+    write_diagnosed("new", ["500,,,,,,-3,0.5,,7", "1000,,,,,,-4,0.5,,8"], layers=",copies_gap")
+    study = study_of()
+    lines = drawn(study)["diagnostics_target"]
+    assert lines["Stored copies' gap", "MM-DQN"] == [[500, 7], [1000, 8]] and ("Stored copies' gap", "old") not in lines
+    assert lines["Target gap", "old"] == [[500, -1], [1000, -2]]
+    _, figure = next(diagnostic_figures.draw(study.plotted["diagnostics"], layout.styles(list(study.labels))))
+    (low, high), beside = (ax.get_ylim() for ax in figure.axes[:2])
+    assert (low, high) == beside and low < -4 and high > 8

@@ -1,0 +1,107 @@
+"""--scalars, from logs that TensorBoard's own writer wrote."""
+
+import tracemalloc
+from pathlib import Path
+
+import pytest
+from report_support import noted, study_of, write_run
+from torch.utils.tensorboard import SummaryWriter
+
+from mmdqn_tools.report import figures, game_figures
+from mmdqn_tools.report.__main__ import Args, report
+from mmdqn_tools.report._scalars import scalars_table
+from mmdqn_tools.report.read_folders import read_folders
+
+STEPS = 3000  # so that a bin has 100
+
+
+def log(folder, points, tag="losses/mine", new_style=False, **options):
+    with SummaryWriter(folder, **options) as writer:
+        for step, value in points:
+            writer.add_scalar(tag, value, step, new_style=new_style)
+            writer.add_scalar(f"{tag}_too", 99, step)
+        writer.add_text("remark", tag)
+    return folder
+
+
+def run(name, **options):
+    return write_run(name, [(1400, 1), (2950, 1)], STEPS, **options)
+
+
+def rows(study):
+    return study.plotted["scalars"][["step", "mean", "lowest", "highest", "seeds"]].to_numpy().tolist()
+
+
+def test_a_tag_is_binned_averaged_over_seeds_and_drawn():
+    log(run("a", seed=1), [(0, 1), (99, 3), (100, 1e30), (250, 4)])
+    log(run("b", seed=2), [(50, 6), (210, 8), (2000, 5)], new_style=True)
+    run("no log", seed=3)
+    log(run("other", algorithm="other"), [(50, 99)], tag="else")
+    study = study_of(scalars=("losses/mine",))
+    first, _, third, *_, last = rows(study)
+    assert (first, third, last) == ([50, 4, 2, 6, 2], [250, 6, 4, 8, 2], [2050, 5, 5, 5, 1])
+    assert noted(study, "figure of losses/mine", "runs/no log, every run of other")
+    ((name, figure),) = game_figures._scalar_figures(study, figures.styles(study.algorithms, study.labels))
+    (line,) = figure.axes[0].lines
+    assert (name, line.get_label(), line.get_xydata()[0].tolist()) == ("scalars_losses-mine", "DQN", [50, 4])
+    assert rows(study_of(scalars=("losses/mine",), until=1500))[-1][:2] == [275, 4]
+
+
+def test_what_a_killed_process_logged_after_its_checkpoint_is_dropped():
+    folder = log(run("a"), [(50, 1), (100, 2), (150, 99), (250, 99)], purge_step=0)
+    (first,) = folder.glob("events*")
+    first.with_name("events.out.tfevents.0").write_bytes(first.read_bytes() + b"\x40" + bytes(20))  # and half a record
+    first.unlink()
+    log(folder, [(150, 4), (160, float("nan"))], purge_step=101)
+    study = study_of(scalars=("losses/mine",))
+    assert [row[:2] for row in rows(study)] == [[50, 1], [150, 3]] and noted(study, "runs/a: 1 value(s)", "at step 160")
+
+
+def test_a_run_of_cleanrl_is_drawn_too():
+    folder = "runs/PongNoFrameskip-v4__dqn__1__170"
+    log(folder, [(STEPS, 7)], tag="charts/episodic_return")
+    log(folder, [(10, 2), (20, 4)])
+    assert rows(study_of(scalars=("losses/mine",))) == [[50, 3, 3, 3, 1]]
+
+
+@pytest.mark.parametrize("tag", ["losses/min", "remark/text_summary"])
+def test_an_unknown_tag_gets_the_list_of_those_that_there_are(tag):
+    folder = run("a")
+    with pytest.raises(SystemExit, match="needs TensorBoard logs"):
+        study_of(scalars=(tag,))
+    log(folder, [(50, 1)])
+    log(run("b", algorithm="b"), [(50, 1)], tag="else")
+    with pytest.raises(SystemExit, match=f"--scalars {tag}: .* there are else, else_too, losses/mine, losses/mine_too$"):
+        study_of(scalars=("else", tag))
+
+
+def test_each_tag_has_a_file_of_its_own_that_the_next_report_removes(monkeypatch):
+    tags, folder = ("../a/b", "A_b", "a_b_2", "损失"), run("a")
+    for tag in tags:
+        log(folder, [(50, 1)], tag=tag)
+
+    def write_figures(study, folder):
+        names = [name for name, _ in game_figures._scalar_figures(study, figures.styles(study.algorithms))]
+        for name in names:
+            (folder / f"{name}.png").write_bytes(bytes(24))
+        return names
+
+    monkeypatch.setattr("mmdqn_tools.report.output.write_figures", write_figures)
+    report(Args((Path("runs"),), Path("out"), scalars=tags))
+    page = Path("out/index.html").read_text("utf-8")
+    assert len(list(Path("out/figures").iterdir())) == page.count("<img") == 4 and all(tag in page for tag in tags)
+    study_of()
+    assert not list(Path("out").rglob("scalars*"))
+
+
+def test_memory_does_not_grow_with_the_logs_of_more_runs():
+    (events,) = log(run("0", seed=0), [(step, 1) for step in range(0, STEPS, 2)]).glob("events*")
+    for seed in range(1, 4):
+        (run(str(seed), seed=seed) / events.name).hardlink_to(events)
+    runs, peaks = read_folders(Path("runs"), []), []
+    for count in (1, 4):
+        tracemalloc.start()
+        assert scalars_table(runs[:count], ["losses/mine"], [])["seeds"].max() == count
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 1.2 * peaks[0]
