@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+SCRIPTS := dqn_atari dqn_atari_layernorm averaged_dqn_atari mm_dqn_atari pqn_atari
 
 # The install compiles nothing, so Python must be free to keep what it compiles.
 unexport PYTHONDONTWRITEBYTECODE
@@ -48,6 +49,7 @@ test-slurm: setup
 gpu-check: setup
 	$(BIN)/python -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'error: PyTorch sees no GPU')"
 	$(BIN)/pytest --quiet -m cuda
+	set -e; for script in $(SCRIPTS); do $(BIN)/python -m mmdqn_tools.check $$script.py; done
 	$(BIN)/python -m benchmarks.speed --repeats 2 --seconds 2 $(PEERS)
 	$(BIN)/python -m benchmarks.sharing --repeats 1 --seconds 5
 
