@@ -67,7 +67,7 @@ WRONG = {
         "device=device",
     ),
     "replaced target": (
-        [("                        update_target()\n", "                        target_network = copy.deepcopy(q_network)\n")],
+        [("parameter.lerp_(new_target[name], args.tau)", "parameter.data = new_target[name].clone()")],
         GRAPHS,
         "its old address",
     ),
@@ -206,7 +206,9 @@ def test_without_graphs_a_script_is_free_of_their_limits():
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_check_leaves_no_file_and_no_process(number):
     nothing = everything_here()
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would pass on that it ignores it
     process = start_check(pqn_atari.__file__, "--total-timesteps", "20000")
+    signal.signal(signal.SIGINT, handler)
     wait_for(lambda: list(Path("tmpdir").rglob("episodes.csv")))
     children = psutil.Process(process.pid).children(recursive=True)
     process.send_signal(number)
