@@ -20,6 +20,18 @@ HEADINGS = {
     "margin_percent": "Margin (%)",
     "iqm": "IQM",
 }
+_FLAGS = {  # those whose own names would puzzle a paper's reader
+    "num_envs": "environments",
+    "gamma": "discount γ",
+    "start_e": "initial ε",
+    "end_e": "final ε",
+    "tau": "target update rate τ",
+    "num_steps": "rollout length",
+    "num_minibatches": "minibatches",
+    "anneal_lr": "annealed learning rate",
+    "max_grad_norm": "gradient norm limit",
+    "q_lambda": "λ of the returns",
+}
 
 
 @dataclass
@@ -106,7 +118,7 @@ def _settings_in_words(study: Study) -> Printed:
     table, rows = study.tables["settings"], []
     for flag, *values in table.itertuples(index=False):
         cells = ["–" if value is None else _settings.in_words(value) for value in values]
-        rows.append([flag.replace("_", " "), *(map(default_label, cells) if flag == "script" else cells)])
+        rows.append([_FLAGS.get(flag, flag.replace("_", " ")), *(map(default_label, cells) if flag == "script" else cells)])
     return Printed(["Setting", *(study.labels[name] for name in table.columns[1:])], rows, [False] * table.shape[1])
 
 

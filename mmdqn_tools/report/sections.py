@@ -90,8 +90,8 @@ _MORE = [
         "table",
         "settings",
         "Settings",
-        "The flags that each algorithm was trained with. A dash means that it has no such flag, and two values that it "
-        "differs between games.",
+        "The flags that each algorithm was trained with. A dash means that a flag is absent or unset. Several values "
+        "in a cell are those of different games.",
     ),
 ]
 _DIAGNOSTICS = [

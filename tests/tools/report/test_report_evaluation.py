@@ -76,6 +76,11 @@ def test_published_scores_stand_beside_evaluated_ones():
     assert all("from evaluation" in line and "from a CSV file are as given" in line for line in table_captions())
 
 
+def test_a_run_that_ended_no_playthrough_in_training_still_gets_its_report():
+    write_evaluated("a", [1, 2], trained=[])
+    assert scores(report(Args((Path("runs"),), Path("out"), scores="evaluation"))) == {"Pong": 1.5}
+
+
 def test_what_cannot_give_evaluation_scores_is_refused():
     write_run("a", [(950, 1)])
     with pytest.raises(SystemExit, match="no run has a usable evaluation.csv. python -m mmdqn_tools.evaluate"):
