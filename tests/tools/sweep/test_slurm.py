@@ -276,9 +276,10 @@ def test_a_checkpoint_that_outlasts_the_warning_is_requeued(cluster):
             "30",
         ]
         assert start_stand_ins("out", *words, "--no-wait", "--", "--saving-seconds", seconds).wait(timeout=120) == 0
-    wait_for(lambda: sorted(events("out")) == ["saved 1", "start 1", "start 1", "start 2", "start 2"], 480)
-    Path("out/release").touch()
-    wait_for(lambda: {"end 1", "end 2"} <= set(events("out")))
+    wait_for(lambda: sum("requeued" in log.read_text() for log in Path("out").glob("*/train.log")) == 2, 240)
+    Path("out/release").touch()  # before either starts again, or one could meet its limit while the other still waits
+    wait_for(lambda: {"end 1", "end 2"} <= set(events("out")), 480)
+    assert sorted(events("out")) == ["end 1", "end 2", "saved 1", "start 1", "start 1", "start 2", "start 2"]
     assert [log.read_text().count("raise --warning-seconds") for log in Path("out").glob("*/train.log")] == [1, 1]
 
 
