@@ -42,7 +42,7 @@ def test_a_recipe_passes_the_check(heading):
     assert not run_check(recipe(heading).__file__)[1]
 
 
-def test_the_annealed_rate_falls_in_a_line(monkeypatch):
+def test_the_annealed_rate_falls_in_a_line_across_a_pause(monkeypatch):
     step, rates = torch.optim.Adam.step, []
 
     def noting_the_rate(optimizer):
@@ -50,7 +50,9 @@ def test_the_annealed_rate_falls_in_a_line(monkeypatch):
         step(optimizer)
 
     monkeypatch.setattr(torch.optim.Adam, "step", noting_the_rate)
-    train(recipe("A value that changes"), "run", total_timesteps=64, learning_rate=0.008)  # updates at 40, 48, 56 and 64
+    script = recipe("A value that changes")
+    for stop_at in (50, None):
+        train(script, "run", total_timesteps=64, learning_rate=0.008, stop_at=stop_at)  # updates at 40, 48, 56 and 64
     assert rates == pytest.approx([0.003, 0.002, 0.001, 0])
 
 
