@@ -63,6 +63,6 @@ def shorten(values: dict[str, Any], given: set[str], stretch: int = 1, reseed: i
     put("train_frequency", max(1, learning // 13))
     limit("target_network_frequency", max(1, learning // copies))
     put("exploration_fraction", 1.0)  # so that both random and greedy actions come on either side of the pause
-    put("end_e", min(values.get("start_e", 1.0), max(values.get("end_e", 0.0), 0.5)))  # an untrained policy earns nothing
+    put("end_e", min(values.get("start_e", 1.0), max(values.get("end_e", 0.0), 0.8)))  # an untrained policy earns nothing
     put("seed", values["seed"] + reseed)
     return Schedule(flags, steps, pause)

@@ -145,7 +145,7 @@ def test_bad_input_is_refused_before_any_training(words, cause, capsys):
 @pytest.mark.slow
 def test_the_five_scripts_pass(script):
     output, faults = run_check(script.__file__)
-    assert not faults and "Not put to the test" not in output
+    assert not faults and "Not put to the test" not in output and "did not earn" not in output
     assert ("wrapped the buffer" in output) == hasattr(script.Args, "buffer_size")
     assert ("filled the memory" in " ".join(output.split())) == hasattr(script.Args, "memory_size")
 
