@@ -54,8 +54,9 @@ gpu-check: setup
 	$(BIN)/python -m benchmarks.sharing --repeats 1 --seconds 5
 
 # Trains the runs that results/ lacks, and reports them all. Delete a run's folder to repeat it.
+# The Pong runs in the repository are unfinished and have no checkpoints, so results-pong needs them deleted.
 results: setup
-	@$(MAKE) --no-print-directory --jobs 1 results-pong results-breakout results-report
+	@$(MAKE) --no-print-directory --jobs 1 results-breakout results-pong results-report
 
 SWEEP := OMP_NUM_THREADS=1 $(BIN)/python -m mmdqn_tools.sweep --parallel 2 --out results
 
@@ -67,14 +68,14 @@ results-pong: setup
 
 SHORT := --total-timesteps 150000 --exploration-fraction 0.667 --learning-starts 10000 --buffer-size 150000
 
-# Snapshots are for the diagnostics: of both controls, and of seed 1 of the two methods that they stand between.
+SNAPSHOTS := --save-every 12345 --checkpoint-minutes 5
+
 results-breakout: setup
-	$(SWEEP) --games Breakout --seeds 1 --algorithms dqn_atari_layernorm mm_dqn_atari -- \
-		$(SHORT) --save-every 25000 --checkpoint-minutes 5
 	$(SWEEP) --games Breakout --seeds 1 2 --variants \
 		'hard_copy_2000: dqn_atari_layernorm --target-network-frequency 2000' \
-		'merge_uniform: mm_dqn_atari --merge-weighting uniform' -- \
-		$(SHORT) --save-every 25000 --checkpoint-minutes 5
+		'merge_newest: mm_dqn_atari --merge-weighting newest' \
+		'merge_uniform: mm_dqn_atari --merge-weighting uniform' -- $(SHORT) $(SNAPSHOTS)
+	$(SWEEP) --games Breakout --seeds 3 --algorithms mm_dqn_atari -- $(SHORT) $(SNAPSHOTS)
 	$(SWEEP) --games Breakout --seeds 1 2 -- $(SHORT) --checkpoint-minutes 2
 	$(SWEEP) --games Breakout --seeds 1 2 --algorithms pqn_atari --vary total-timesteps=500000 -- \
 		--exploration-fraction 0.2 --checkpoint-minutes 2

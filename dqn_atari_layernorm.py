@@ -592,7 +592,8 @@ def make_env(
         game = f"ALE/{ENV_IDS[env_id]}-v5"
         env = gym.make(game, repeat_action_probability=0.0, full_action_space=full_action_space, render_mode="rgb_array")
         env = AtariProtocol(env, sticky=0.25 if env_id.startswith("ALE/") else 0.0, episodic_life=episodic_life)
-        # Your own wrappers go here. A checkpoint holds their attributes, but not a counter in a closure or a bound method.
+        # A counter in a closure or a bound method cannot be saved, so keep any state in a wrapper's attributes.
+        # Your own wrappers go here. A checkpoint holds their state.
         if capture_video and idx == 0:
             env = Film(env, Path("videos", run_name))
         env.action_space.seed(seed)
@@ -951,7 +952,9 @@ def _blank(name: str, class_name: str) -> Any:
 def set_state(thing: Any, state: Any, device: torch.device) -> Any:
     """Restore `thing` in place and return it. What cannot change in place, such as a number, is returned anew."""
     if isinstance(thing, torch.optim.Optimizer):  # keep its settings, which depend on the device, but for the rate
+        groups = thing.param_groups
         thing.load_state_dict(thing.state_dict() | {"state": state["state"]})
+        thing.param_groups = groups  # loading puts copies in their place, which a write to a rate's tensor would miss
         for group, saved_group in zip(thing.param_groups, state["param_groups"], strict=True):
             group["lr"] = set_state(group["lr"], saved_group["lr"], device)
     elif hasattr(thing, "state_dict"):
