@@ -56,26 +56,31 @@ def reason_by_name(name: str, others: Sequence[str]) -> str | None:
     return None
 
 
-def _agree(printed: pd.Series, exact: pd.Series) -> bool:
+def _agree(printed: np.ndarray, exact: np.ndarray) -> bool:
     """To the digits that the first is printed with, and in numbers that are not all alike."""
     both = np.isfinite(printed) & np.isfinite(exact)
     printed, exact = printed[both], exact[both]
+    error = np.abs(printed - exact).max(initial=0)
+    if error > 0.51 or len(set(printed)) < ENOUGH_GAMES:
+        return False
     decimals = next((digits for digits in range(6) if np.allclose(printed, printed.round(digits), rtol=0)), 6)
-    return printed.nunique() >= ENOUGH_GAMES and bool(((printed - exact).abs() <= 0.51 * 10.0**-decimals).all())
+    return bool(error <= 0.51 * 10.0**-decimals)
 
 
+@np.errstate(all="ignore")  # a score may be 0
 def reason_by_numbers(column: pd.Series, left: pd.DataFrame) -> str | None:
     """Why this is no algorithm, given the algorithms to its left. Both are indexed by game."""
     if any(find_name(script, [str(column.name)]) for script in PAPER_LABELS):
         return None
     known = REFERENCE_SCORES.reindex(column.index.map(game_name)).set_axis(column.index)
+    printed = column.to_numpy(float)
     for reference in REFERENCES:
-        if _agree(column, known[reference]):
+        if _agree(printed, known[reference].to_numpy(float)):
             return f"the {reference} reference scores"
-    for first, second in itertools.permutations(left, 2):
-        ours, theirs = left[first], left[second]
-        if _agree(column, ours - theirs):
+    scores = {name: left[name].to_numpy(float) for name in left}
+    for (first, ours), (second, theirs) in itertools.permutations(scores.items(), 2):
+        if _agree(printed, ours - theirs):
             return f"{first} minus {second}"
-        if any(_agree(column, x) for x in (ours / theirs, 100 * ours / theirs, 100 * (ours - theirs) / theirs.abs())):
+        if any(_agree(printed, x) for x in (ours / theirs, 100 * ours / theirs, 100 * (ours - theirs) / np.abs(theirs))):
             return f"{first} relative to {second}"
     return None

@@ -24,7 +24,7 @@ def rows(text):
 def test_every_benchmark_has_a_test():
     commands = {path.stem for path in ROOT.glob("benchmarks/*.py") if "tyro.cli(" in path.read_text()}
     tested = {"checkpoint", "curves", "dqn_agreement", "merge_effect", "pqn_agreement", "sharing", "speed", "step_profile"}
-    assert commands - {"contender"} == tested | {"report_speed"}  # that one is with the report's tests
+    assert commands - {"contender"} == tested | {"host", "report_speed"}  # in test_host.py, and with the report's tests
 
 
 def test_speed(capsys):

@@ -7,6 +7,7 @@ import resource
 import signal
 import subprocess
 import tarfile
+import time
 from pathlib import Path
 
 import psutil
@@ -54,6 +55,9 @@ def kill(script, step, number, save_at=None, mid_write=False, **flags):
     process.start()
     process.join(120)
     assert process.exitcode == (-number if number == signal.SIGKILL else 128 + number)
+    # TensorBoard orders its files by the second of their start. A real process takes longer than that to start.
+    latest = max(int(path.name.split(".")[3]) for path in Path("broken").glob("events.out.tfevents.*"))
+    wait_for(lambda: time.time() >= latest + 1)
     return torch.load("broken/checkpoint.pt", weights_only=True)["global_step"] if Path("broken/checkpoint.pt").exists() else 0
 
 
