@@ -269,7 +269,8 @@ class ReplayBuffer:
         row = self.count % self.rows
         previous = self.steps[row - 1]
         starts_a_life = previous["terminated"] | previous["truncated"]
-        self.frames[row] = obs[:, -1]
+        for first in range(0, self.num_envs, 4):  # a larger copy wakes threads, which then spin on the emulators' cores
+            self.frames[row, first : first + 4] = obs[first : first + 4, -1]
         step = self.steps[row]
         step["action"] = actions
         step["reward"] = rewards
@@ -303,7 +304,7 @@ class ReplayBuffer:
         positions = window_rows * self.num_envs + columns[:, None]  # in the ring, read row by row
 
         index = to_device(positions.ravel(), self.frames.device)
-        frames = self.frames.flatten(0, 1).index_select(0, index)
+        frames = self.frames.view(1, -1, 84, 84).index_select(1, index)  # along dimension 1, this too wakes no threads
         frames = to_device(frames, self.device).view(-1, 5, 84, 84)
         scalars = np.array([steps["action"], steps["reward"], steps["terminated"]], np.float32)  # one copy to a GPU
         actions, rewards, dones = to_device(scalars, self.device)
