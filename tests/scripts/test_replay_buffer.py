@@ -29,7 +29,7 @@ def fill(buffer, ends):
 
 @st.composite
 def histories(draw):
-    num_envs = draw(st.integers(1, 3))
+    num_envs = draw(st.sampled_from([1, 2, 3, 5]))
     row = st.lists(st.sampled_from([0, 0, 0, 0, 1, 2, 3]), min_size=num_envs, max_size=num_envs)
     ends = draw(st.lists(row, min_size=2, max_size=30))
     ends[-2][0] = 0  # at least one step can be drawn
@@ -41,7 +41,7 @@ def histories(draw):
 def test_samples_equal_a_naive_buffers(ends, rows):
     buffer = ReplayBuffer(rows * len(ends[0]), len(ends[0]), CPU)
     naive = fill(buffer, ends)
-    batch = buffer.sample(400, np.random.default_rng(0))
+    batch = buffer.sample(800, np.random.default_rng(0))
     for obs, action, reward, next_obs, done in zip(*batch, strict=True):
         _, stack, following, end = naive[action.item()]
         assert obs[:, 5, 9].tolist() == stack
