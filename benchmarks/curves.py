@@ -33,7 +33,7 @@ def running_means(run: Result, last: int) -> pd.DataFrame:
 
 
 def print_table(runs: Sequence[Result], last: int) -> None:
-    print(f"| Algorithm | Seed | Steps | Score of the last {last} games | Their predicted Q |\n|---|---|---|---|---|")
+    print(f"| Algorithm | Seed | Steps | Score of the last {last} playthroughs | Their predicted Q |\n|---|---|---|---|---|")
     for run in runs:
         planned = "" if run.finished else f" of {run.settings['total_timesteps']:,}"
         end = running_means(run, last).iloc[-1]
@@ -44,7 +44,7 @@ def print_table(runs: Sequence[Result], last: int) -> None:
 def draw(runs: Sequence[Result], game: str, last: int) -> Figure:
     style = {name: line | {"marker": ""} for name, line in styles(algorithms_of(runs)).items()}
     figure = new_figure(5, 1.9, style)
-    titles = {"episodic_return": f"{game}: mean of the last {last} games", "q_value": "Predicted Q"}
+    titles = {"episodic_return": f"{game}: mean of {last} playthroughs", "q_value": "Predicted Q"}
     for ax, (column, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
         for run in runs:
             ax.plot(running_means(run, last)[column], **style[run.algorithm])

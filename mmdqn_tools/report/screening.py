@@ -11,6 +11,7 @@ from mmdqn_tools.report import _protocols, _versions
 from mmdqn_tools.report.notes import Note
 from mmdqn_tools.report.result import Result
 from mmdqn_tools.report.result import _grouped as grouped
+from mmdqn_tools.report.result import _Key as Key  # noqa: F401 (a released name)
 
 # These say which run it is or where its output goes, not how it trains. The last two are CleanRL's.
 NOT_SETTINGS = {"seed", "exp_name", "cuda", "track", "wandb_project_name", "wandb_entity", "capture_video", "save_model"}
