@@ -19,6 +19,8 @@ def walk_study(root: Path, tell: Callable[[str], None] = warn) -> Iterator[tuple
     def cannot_list(error: OSError) -> None:
         tell(f"{error.filename} is left out: it cannot be opened ({error.strerror}).")
 
+    if root.is_file():
+        return
     seen = set()
     for name, subfolders, files in os.walk(root, onerror=cannot_list, followlinks=True):
         folder = Path(name)

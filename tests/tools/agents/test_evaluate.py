@@ -47,6 +47,13 @@ def test_the_kept_agent_outplays_the_computer(monkeypatch):
     assert lead >= 2
 
 
+def test_a_sound_model_brings_no_warning(cleanrl_model, monkeypatch, capsys):
+    limit_frames(monkeypatch, "Freeway", 100)
+    evaluate(Args(cleanrl_model, games=1, script=ROOT / "dqn_atari.py"))
+    printed = capsys.readouterr()
+    assert "game 1: " in printed.out and printed.err == ""
+
+
 def test_is_seeded(monkeypatch):
     limit_frames(monkeypatch, "Breakout", 400)
     run = train(dqn_atari, "run", total_timesteps=40)
