@@ -83,8 +83,9 @@ results-breakout: setup
 # Trains nothing: the tables and figures of the logs as they are.
 results-report: setup
 	$(BIN)/python -m benchmarks.curves results --game Pong --last 20 --figure results/pong.png
-	$(BIN)/python -m mmdqn_tools.report results/Breakout* --final-window 50000 --out runs/results-report
+	$(BIN)/python -m mmdqn_tools.report results/Breakout* --final-window 50000 --out runs/results-report \
+		--algorithms $(SCRIPTS) pqn_atari+total_timesteps=500000
 	cp runs/results-report/figures/learning_curves.png results/
-	$(BIN)/python -m mmdqn_tools.report results/Breakout* --until 90000 --final-window 20000 --out runs/results-lag \
-		--algorithms dqn_atari_layernorm mm_dqn_atari hard_copy_2000 --baseline dqn_atari_layernorm
+	$(BIN)/python -m mmdqn_tools.report results/Breakout* --final-window 50000 --out runs/results-lag \
+		--algorithms dqn_atari_layernorm hard_copy_2000 mm_dqn_atari merge_newest --baseline dqn_atari_layernorm
 	cp runs/results-lag/figures/figure4.png results/lag.png
