@@ -75,13 +75,14 @@ def stored_copies(agent: Agent, device: Any) -> list[Params]:
 
 
 def _copies(agent: Agent) -> list[Params]:
-    """MM-DQN's memory, or the filled slots of Averaged DQN's ring. A variant may keep something else under either name."""
+    """MM-DQN's memory or Averaged DQN's ring, the newest last. A variant may keep something else under either name."""
     names = agent.network.state_dict().keys()
     ring = agent.saved.get("averaged_network", {})
     if "stored" in ring:
         stacks = {name: ring[f"copies.{name}"] for name, _ in agent.network.named_parameters()}
-        filled = min(int(ring["stored"]), agent.args.memory_size)
-        return [{name: stack[slot] for name, stack in stacks.items()} for slot in range(filled)]
+        size = agent.args.memory_size
+        slots = [number % size for number in range(int(ring["stored"]))[-size:]]
+        return [{name: stack[slot] for name, stack in stacks.items()} for slot in slots]
     memory = agent.saved.get("memory")
     are_copies = isinstance(memory, list) and all(isinstance(params, dict) and params.keys() <= names for params in memory)
     return agent.saved["memory"] if are_copies else []
@@ -105,7 +106,9 @@ def target_measures(agent: Agent, states: Tensor) -> dict[str, float]:
         "target_disagreement": (target.argmax(dim=1) != online.argmax(dim=1)).double().mean().item(),
     }
     if best_q := [_mean_best_q(agent.network, params, states) for params in _copies(agent)]:
-        measures["copies_gap"] = sum(best_q) / len(best_q) - online.amax(dim=1).mean().item()
+        online_q = online.amax(dim=1).mean().item()
+        measures["copies_gap"] = sum(best_q) / len(best_q) - online_q
+        measures["newest_gap"] = best_q[-1] - online_q
     if not _trained_by_a_known_rule(agent):
         return measures
     fresh_age = 0.0

@@ -26,7 +26,7 @@ from mmdqn_tools.sweep.named import VARIANT_SETS
 
 COLUMNS = "score predicted_q realised_return overestimation action_gap target_gap target_disagreement target_age".split()
 TARGET = COLUMNS[-3:]
-COLUMNS += ["copies_gap"]
+COLUMNS += ["copies_gap", "newest_gap"]
 
 
 @pytest.fixture(autouse=True)
@@ -102,7 +102,16 @@ def test_the_copies_gap_is_a_mean_of_maxima(script):
         params["network.13.weight"].zero_()
         params["network.13.bias"][:] = torch.tensor(bias)
     torch.save(saved, path)
-    assert diagnose(run).loc[8, "copies_gap"] == 2.5
+    assert diagnose(run).loc[8, ["copies_gap", "newest_gap"]].tolist() == [2.5, 1]
+
+
+@pytest.mark.parametrize("script", [mm_dqn_atari, averaged_dqn_atari], ids=["merged", "averaged"])
+def test_the_newest_copy_is_the_online_network_just_after_each_update(script):
+    """Five updates take a memory of three past its end."""
+    flags = dict(total_timesteps=20, learning_starts=2, target_network_frequency=4, train_frequency=2, save_every=4)
+    result = diagnose(train(script, "run", **flags))
+    assert result["newest_gap"].tolist() == pytest.approx([0] * 5, abs=1e-5)
+    assert (result.loc[12:, "copies_gap"].abs() > 1e-3).all()
 
 
 def test_the_newest_copys_sensitivity_stands_for_all():

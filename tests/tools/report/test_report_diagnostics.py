@@ -115,3 +115,9 @@ def test_the_copies_gap_is_drawn_beside_the_targets_for_the_files_that_have_it()
     _, figure = next(diagnostic_figures.draw(study.plotted["diagnostics"], layout.styles(list(study.labels))))
     (low, high), beside = (ax.get_ylim() for ax in figure.axes[:2])
     assert (low, high) == beside and low < -4 and high > 8
+
+
+def test_the_newest_copys_gap_reaches_the_table():
+    write_diagnosed("new", ["500,,,,,,-3,0.5,,7,2", "1000,,,,,,-4,0.5,,8,1"], layers=",copies_gap,newest_gap")
+    table = study_of().plotted["diagnostics"]
+    assert table.loc[table["measure"] == "newest_gap", "mean"].tolist() == [2, 1]
