@@ -87,5 +87,6 @@ results-report: setup
 		--algorithms $(SCRIPTS) pqn_atari+total_timesteps=500000
 	cp runs/results-report/figures/learning_curves.png results/
 	$(BIN)/python -m mmdqn_tools.report results/Breakout* --final-window 50000 --out runs/results-lag \
-		--algorithms dqn_atari_layernorm hard_copy_2000 mm_dqn_atari merge_newest --baseline dqn_atari_layernorm
+		--algorithms dqn_atari_layernorm hard_copy_2000 mm_dqn_atari merge_newest merge_uniform averaged_dqn_atari \
+		--baseline dqn_atari_layernorm
 	cp runs/results-lag/figures/figure4.png results/lag.png
