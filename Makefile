@@ -75,8 +75,9 @@ results-breakout: setup
 		'hard_copy_2000: dqn_atari_layernorm --target-network-frequency 2000' \
 		'merge_newest: mm_dqn_atari --merge-weighting newest' \
 		'merge_uniform: mm_dqn_atari --merge-weighting uniform' -- $(SHORT) $(SNAPSHOTS)
-	$(SWEEP) --games Breakout --seeds 3 --algorithms mm_dqn_atari -- $(SHORT) $(SNAPSHOTS)
-	$(SWEEP) --games Breakout --seeds 1 2 -- $(SHORT) --checkpoint-minutes 2
+	$(SWEEP) --games Breakout --seeds 1 2 3 --algorithms mm_dqn_atari -- $(SHORT) $(SNAPSHOTS)
+	$(SWEEP) --games Breakout --seeds 1 2 --algorithms $(filter-out mm_dqn_atari,$(SCRIPTS)) -- \
+		$(SHORT) --checkpoint-minutes 2
 	$(SWEEP) --games Breakout --seeds 1 2 --algorithms pqn_atari --vary total-timesteps=500000 -- \
 		--exploration-fraction 0.2 --checkpoint-minutes 2
 
