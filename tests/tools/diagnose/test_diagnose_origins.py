@@ -87,7 +87,8 @@ def test_rows_of_an_earlier_run_in_the_folder_are_not_adopted(run):
 
 def test_rows_of_unknown_origin_stay_only_where_their_weights_are_gone(run):
     (run / "diagnostics_origins.json").unlink()
-    pd.read_csv(run / "diagnostics.csv").drop(columns=["copies_gap", "newest_gap"]).to_csv(run / "diagnostics.csv", index=False)
+    old_columns = pd.read_csv(run / "diagnostics.csv").drop(columns=["copies_gap", "newest_gap"])
+    old_columns.to_csv(run / "diagnostics.csv", index=False)
     snapshot(run, 8).unlink()
     assert kept(run) == {8: True, 16: False}
 
