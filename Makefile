@@ -26,7 +26,7 @@ demo: setup
 	@printf '\n%s\n' "runs/kept_agent.gif shows the kept agent, with the green paddle. The new agent is in runs/pong-demo."
 
 sync: setup
-	$(BIN)/python -m mmdqn_tools._sync
+	$(BIN)/python -m dev.sync
 
 test: setup
 	@$(MAKE) --no-print-directory --jobs 2 lint pytest

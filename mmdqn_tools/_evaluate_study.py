@@ -21,9 +21,9 @@ from tqdm import tqdm
 import dqn_atari
 from mmdqn_tools._each_run import going_on_after, is_a_run, read_rows
 from mmdqn_tools._folders import walk_study
-from mmdqn_tools._machine import usable_cores
 from mmdqn_tools._run_script import file_hash
 from mmdqn_tools.agents import _script_hash, description, find_weights, load_agent
+from mmdqn_tools.machine import usable_cores
 from mmdqn_tools.playing import _seed_global_generators, play_steps
 
 FILE = "evaluation.csv"

@@ -4,10 +4,13 @@ import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from importlib import invalidate_caches
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
+
+from mmdqn_tools.runs import INSTALLED
 
 
 def _take_modules(packages: set[str]) -> dict[str, ModuleType]:
@@ -57,3 +60,9 @@ def import_script(path: Path, neighbours: Path | None = None) -> ModuleType:
     """
     with _importing_from(neighbours.resolve() if neighbours else path.resolve().parent):
         return _run_definitions(path)
+
+
+@cache
+def one_of_the_five(name: str) -> ModuleType:
+    """As it came with the tools. A plain import would take a file of that name from the current folder."""
+    return _run_definitions(INSTALLED / f"{name}.py")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from mmdqn_tools.report.notes import Note, summed_up
 from mmdqn_tools.report.read_logs import numbers_of
 from mmdqn_tools.report.result import Result
-from mmdqn_tools.report.spreadsheet import find_header, rows_below
+from mmdqn_tools.spreadsheet import find_header, rows_below
 
 FILE = "evaluation.csv"
 NUMBERS = ["game", "score", "epsilon", "games"]

@@ -8,7 +8,7 @@ from pathlib import Path
 from mmdqn_tools.report.read_long import COLUMNS, read_long
 from mmdqn_tools.report.read_wide import NotWide, read_wide
 from mmdqn_tools.report.result import Result
-from mmdqn_tools.report.spreadsheet import NO_SCORE, Rows, decimal_mark, find_header, number, rows_below, split
+from mmdqn_tools.spreadsheet import NO_SCORE, Rows, decimal_mark, find_header, number, rows_below, split
 
 __all__ = ["COLUMNS", "NO_SCORE", "Rows", "decimal_mark", "find_header", "find_table", "number", "read_csv", "split"]
 

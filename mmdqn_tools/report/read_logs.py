@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mmdqn_tools._diagnostic_columns import LATER_MEASURES, MEASURES, SHARE
-from mmdqn_tools.report.spreadsheet import NO_SCORE, common_mark, find_header, number, rows_below
+from mmdqn_tools.spreadsheet import NO_SCORE, common_mark, find_header, number, rows_below
 
 COLUMNS = ["global_step", "episodic_return", "q_value"]
 LENGTH = "episodic_length"

@@ -14,8 +14,8 @@ from mmdqn_tools.games import spelling_key, sticky_actions
 from mmdqn_tools.report.notes import Note
 from mmdqn_tools.report.read_wide import note_doubtful_names
 from mmdqn_tools.report.result import Result
-from mmdqn_tools.report.spreadsheet import NO_SCORE, Rows, mark_or_exit, number
 from mmdqn_tools.report.summary_rows import MEANS, WHOLE_LABELS, is_mean, is_summary, words
+from mmdqn_tools.spreadsheet import NO_SCORE, Rows, mark_or_exit, number
 
 COLUMNS = ("game", "algorithm", "seed", "score")
 STEP_COLUMN = re.compile(r"_?((global|env|agent|training|total|time)_?)?(time)?steps?")

@@ -14,8 +14,8 @@ from mmdqn_tools.report._columns import reason_by_name, reason_by_numbers
 from mmdqn_tools.report.labels import find_name
 from mmdqn_tools.report.notes import Note, _Columns
 from mmdqn_tools.report.result import Result
-from mmdqn_tools.report.spreadsheet import NO_SCORE, SEPARATORS, Rows, column_name, mark_or_exit, number, split
 from mmdqn_tools.report.summary_rows import is_summary
+from mmdqn_tools.spreadsheet import NO_SCORE, SEPARATORS, Rows, column_name, mark_or_exit, number, split
 
 GAME_HEADINGS = {"game", "games", "env", "env_id", "environment", "task"}
 RUN_HEADINGS = {"algorithm", "seed", "score", "step", "global_step"}  # their tables have a row for each run

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from mmdqn_tools._machine import usable_cores
 from mmdqn_tools.games import game_name
+from mmdqn_tools.machine import usable_cores
 from mmdqn_tools.sweep import _sbatch
 from mmdqn_tools.sweep._measure import measure
 from mmdqn_tools.sweep._packing import pack_alike

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import torch
 
-from mmdqn_tools._machine import usable_cores as usable_cores
+from mmdqn_tools.machine import usable_cores as usable_cores
 from mmdqn_tools.sweep.job import PROCESS_BYTES as PROCESS_BYTES
 from mmdqn_tools.sweep.job import Job
 from mmdqn_tools.sweep.memory import check_memory as check_memory

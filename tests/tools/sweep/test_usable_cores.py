@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from mmdqn_tools._machine import usable_cores
+from mmdqn_tools.machine import usable_cores
 
 V1 = "5:memory:/box\n4:cpuset:/box\n3:cpu,cpuacct:/box\n0::/box"
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support import SCRIPTS, contents
 
-from mmdqn_tools import _sync
+from dev import sync
 
 NAMES = [f"{script.__name__}.py" for script in SCRIPTS]
 SUPPORT = ("WARM_UP_CALLS = 3", "WARM_UP_CALLS = 5")
@@ -40,7 +40,7 @@ def test_an_edit_reaches_every_script_that_has_its_lines_and_only_once(capsys):
             expected[name] = expected[name].replace(old, new)
     replace("dqn_atari.py", SUPPORT, BUFFER, FLAG, LOOP)
     for _ in range(2):
-        _sync.main()
+        sync.main()
         assert {name: Path(name).read_text() for name in NAMES} == expected
     by_hand = [line.partition(":")[0] for line in capsys.readouterr().out.splitlines() if "by hand" in line]
     assert by_hand == ["pqn_atari.py"] * 2  # its loop is its own
@@ -49,7 +49,7 @@ def test_an_edit_reaches_every_script_that_has_its_lines_and_only_once(capsys):
 def test_an_uncommitted_edit_of_a_method_is_kept():
     replace("mm_dqn_atari.py", ("memory_size: int = 10", "memory_size: int = 20"))
     replace("dqn_atari.py", SUPPORT)
-    _sync.main()
+    sync.main()
     text = Path("mm_dqn_atari.py").read_text()
     assert "memory_size: int = 20" in text and SUPPORT[1] in text
 
@@ -59,5 +59,5 @@ def test_an_edit_of_another_scripts_support_code_is_not_written_over(name, edit)
     replace(name, edit)
     before = contents(".")
     with pytest.raises(SystemExit, match="differ below the banner"):
-        _sync.main()
+        sync.main()
     assert contents(".") == before

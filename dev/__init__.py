@@ -1,0 +1,1 @@
+"""Commands for those who develop this repository. The wheel leaves them out."""
