@@ -11,9 +11,9 @@ import tyro
 from matplotlib.figure import Figure
 
 from mmdqn_tools.games import game_name
+from mmdqn_tools.report.figures.layout import STYLE, new_figure, set_ticks, styles
 from mmdqn_tools.report.labels import default_label
-from mmdqn_tools.report.layout import STYLE, new_figure, set_ticks, styles
-from mmdqn_tools.report.read_folders import read_folders
+from mmdqn_tools.report.read.folders import read_folders
 from mmdqn_tools.report.result import Result
 from mmdqn_tools.report.study import algorithms_of
 

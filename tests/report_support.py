@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 from unittest import mock
 
-from mmdqn_tools.report import output
-from mmdqn_tools.report.__main__ import Args, report
+from mmdqn_tools.report.command import Args, report
+from mmdqn_tools.report.write import output
 
 HEADER = "game,algorithm,seed,score\n"
 

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from mmdqn_tools.report.notes import Note
-from mmdqn_tools.report.result import Result
-from mmdqn_tools.report.screening import grouped
+from mmdqn_tools.report.result import Result, grouped
 
 AGE_IN_STEPS = "mean_target_age_steps"
 TABLE_COLUMNS = ["game", "algorithm", "measure", "step", "mean", "lowest", "highest", "seeds"]

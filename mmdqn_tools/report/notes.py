@@ -20,7 +20,7 @@ class Note(str):
         return note
 
 
-class _Columns(str):
+class Columns(str):
     """Says which columns of a table are ranked. It is never shortened, summed up or folded away."""
 
 
@@ -40,7 +40,7 @@ def summed_up(notes: Sequence[str]) -> list[str]:
     lines = []
     for shown, others, others_name in by_kind(notes):
         for note in shown:
-            lines.append(note if len(note) <= LONGEST or isinstance(note, _Columns) else textwrap.shorten(note, LONGEST))
+            lines.append(note if len(note) <= LONGEST or isinstance(note, Columns) else textwrap.shorten(note, LONGEST))
         if others:
             lines.append(f"... and {others_name}.")
     return lines

@@ -43,7 +43,7 @@ class Result:
         return self.episodes[self.episodes["global_step"] > self.steps - window]
 
 
-def _grouped(results: Iterable[Result], key: Callable[[Result], _Key]) -> dict[_Key, list[Result]]:
+def grouped(results: Iterable[Result], key: Callable[[Result], _Key]) -> dict[_Key, list[Result]]:
     groups = defaultdict(list)
     for result in results:
         groups[key(result)].append(result)

@@ -9,15 +9,15 @@ import pandas as pd
 
 from mmdqn_tools import ALGORITHMS
 from mmdqn_tools.games import REFERENCE_SCORES
-from mmdqn_tools.report import _protocols, aggregates, statistics
-from mmdqn_tools.report._evaluation import Evaluation
-from mmdqn_tools.report._scalars import scalars_table
-from mmdqn_tools.report._settings import settings_table
+from mmdqn_tools.report import aggregates, statistics
 from mmdqn_tools.report.diagnostics import diagnostics_table
 from mmdqn_tools.report.labels import default_labels
 from mmdqn_tools.report.notes import Note
-from mmdqn_tools.report.result import Result
-from mmdqn_tools.report.screening import grouped
+from mmdqn_tools.report.read.evaluation import Evaluation
+from mmdqn_tools.report.result import Result, grouped
+from mmdqn_tools.report.scalars import scalars_table
+from mmdqn_tools.report.select import protocols
+from mmdqn_tools.report.settings import settings_table
 
 
 def paper_order(algorithm: str) -> int:
@@ -125,7 +125,7 @@ class Study:
         games = [game for game in self.means.index if game in REFERENCE_SCORES.index]
         if unknown := [game for game in self.means.index if game not in games]:
             self.notes.append(f"Left out of the IQM, for lack of human and random scores: {', '.join(unknown)}.")
-        games = _protocols.games_of_one_protocol(self.results, games, self.notes)
+        games = protocols.games_of_one_protocol(self.results, games, self.notes)
         if not games:
             return
         runs = {name: {game: self.cells[game, name] for game in games} for name in self.algorithms}

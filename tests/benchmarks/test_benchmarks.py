@@ -11,7 +11,7 @@ from support import ROOT, train
 import mm_dqn_atari
 from benchmarks import checkpoint, curves, dqn_agreement, merge_effect, pqn_agreement, sharing, speed
 from mmdqn_tools import ALGORITHMS
-from mmdqn_tools.report.read_folders import read_folders
+from mmdqn_tools.report.read.folders import read_folders
 
 LIGHT = "--buffer-size 2000 --batch-size 1 --train-frequency 500 --end-e 1"
 PEER = ROOT / "tests/fixtures/peer"

@@ -10,8 +10,9 @@ from support import ROOT
 from torch.utils.tensorboard import SummaryWriter
 
 from mmdqn_tools import ALGORITHMS
-from mmdqn_tools.report import figures, output
-from mmdqn_tools.report.__main__ import Args, report
+from mmdqn_tools.report.command import Args, report
+from mmdqn_tools.report.figures import game_figures, layout
+from mmdqn_tools.report.write import output
 
 DOPAMINE = ROOT.parent / "shared" / "data" / "dopamine_10m_scores.csv"
 
@@ -171,7 +172,7 @@ def test_names_stay_text():
 
 
 def test_an_algorithm_keeps_a_colour_of_its_own():
-    alone, among = figures.styles(["pqn_atari"]), figures.styles([*"abcdefg", *ALGORITHMS])
+    alone, among = layout.styles(["pqn_atari"]), layout.styles([*"abcdefg", *ALGORITHMS])
     assert alone["pqn_atari"] == among["pqn_atari"]
     assert len({style["color"] for style in among.values()}) == 12
 
@@ -181,7 +182,7 @@ def test_a_curve_is_the_mean_over_seeds_and_ends_with_its_own_runs(no_figures):
         write_run(f"short{seed}", "short", seed=seed, steps=300, games=[(5 + 10 * i, i + offset) for i in range(30)])
     write_run("long", "long", steps=2700, games=[(45 + 90 * i, -i) for i in range(30)])
     study = report(Args((Path("runs"),), Path("out"), final_window=200))
-    (ax,) = figures.learning_curves(study, ["Pong"], figures.styles(["long", "short"])).axes
+    (ax,) = game_figures.learning_curves(study, ["Pong"], layout.styles(["long", "short"])).axes
     long, short = (line.get_xydata().tolist() for line in ax.lines)
     assert short == [[5 + 10 * i, i + 2] for i in range(30)]
     assert long == [[45 + 90 * i, -i] for i in range(30)]

@@ -7,10 +7,10 @@ import pytest
 from report_support import noted, study_of, write_run
 from torch.utils.tensorboard import SummaryWriter
 
-from mmdqn_tools.report import figures, game_figures
-from mmdqn_tools.report.__main__ import Args, report
-from mmdqn_tools.report._scalars import scalars_table
-from mmdqn_tools.report.read_folders import read_folders
+from mmdqn_tools.report.command import Args, report
+from mmdqn_tools.report.figures import game_figures, layout
+from mmdqn_tools.report.read.folders import read_folders
+from mmdqn_tools.report.scalars import scalars_table
 
 STEPS = 3000  # so that a bin has 100
 
@@ -41,7 +41,7 @@ def test_a_tag_is_binned_averaged_over_seeds_and_drawn():
     first, _, third, *_, last = rows(study)
     assert (first, third, last) == ([50, 4, 2, 6, 2], [250, 6, 4, 8, 2], [2050, 5, 5, 5, 1])
     assert noted(study, "figure of losses/mine", "runs/no log, every run of other")
-    ((name, figure),) = game_figures._scalar_figures(study, figures.styles(study.algorithms, study.labels))
+    ((name, figure),) = game_figures.scalar_figures(study, layout.styles(study.algorithms, study.labels))
     (line,) = figure.axes[0].lines
     assert (name, line.get_label(), line.get_xydata()[0].tolist()) == ("scalars_losses-mine", "DQN", [50, 4])
     assert rows(study_of(scalars=("losses/mine",), until=1500))[-1][:2] == [275, 4]
@@ -81,12 +81,12 @@ def test_each_tag_has_a_file_of_its_own_that_the_next_report_removes(monkeypatch
         log(folder, [(50, 1)], tag=tag)
 
     def write_figures(study, folder):
-        names = [name for name, _ in game_figures._scalar_figures(study, figures.styles(study.algorithms))]
+        names = [name for name, _ in game_figures.scalar_figures(study, layout.styles(study.algorithms))]
         for name in names:
             (folder / f"{name}.png").write_bytes(bytes(24))
         return names
 
-    monkeypatch.setattr("mmdqn_tools.report.output.write_figures", write_figures)
+    monkeypatch.setattr("mmdqn_tools.report.write.output.write_figures", write_figures)
     report(Args((Path("runs"),), Path("out"), scalars=tags))
     page = Path("out/index.html").read_text("utf-8")
     assert len(list(Path("out/figures").iterdir())) == page.count("<img") == 4 and all(tag in page for tag in tags)

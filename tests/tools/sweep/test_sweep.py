@@ -13,8 +13,8 @@ import torch
 from support import ROOT, wait_for
 
 from mmdqn_tools.games import GAME_SETS
-from mmdqn_tools.report.__main__ import Args as ReportArgs
-from mmdqn_tools.report.__main__ import report
+from mmdqn_tools.report.command import Args as ReportArgs
+from mmdqn_tools.report.command import report
 from mmdqn_tools.sweep import local, plan
 from mmdqn_tools.sweep.__main__ import main
 

@@ -1,0 +1,49 @@
+"""Draw a study's figures, and save each as PNG and PDF."""
+
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+import matplotlib.style
+from matplotlib import font_manager
+from matplotlib.figure import Figure
+
+from mmdqn_tools.report.figures import diagnostic_figures, game_figures, score_figures
+from mmdqn_tools.report.figures.layout import STYLE, only, styles
+from mmdqn_tools.report.study import Study
+
+
+def draw(study: Study) -> Iterator[tuple[str, Figure]]:
+    """Each figure that the runs allow. The study's notes say why any other is missing."""
+    style = styles(list(study.labels), study.labels)
+    yield from score_figures.draw(study, only(style, study.algorithms))
+    yield from game_figures.draw(study, only(style, study.algorithms))
+    if "scalars" in study.plotted:
+        yield from game_figures.scalar_figures(study, style)
+    if "diagnostics" in study.plotted:
+        yield from diagnostic_figures.draw(study.plotted["diagnostics"], style)
+
+
+def note_missing_letters(study: Study) -> None:
+    font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
+    names = [*study.labels.values(), *study.games]
+    if unprintable := [
+        name for name in names if not all(font.get_char_index(ord(letter)) for letter in "".join(name.split()))
+    ]:
+        study.notes.append(f"The figures' font lacks letters of {', '.join(unprintable)}. --labels renames an algorithm.")
+
+
+def write_figures(study: Study, folder: Path) -> list[str]:
+    """Return their names."""
+    names = []
+    with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")  # one note says it for all
+        note_missing_letters(study)
+        for name, figure in draw(study):
+            if engine := figure.get_layout_engine():  # laid out once, where each savefig would draw twice
+                engine.execute(figure)
+                figure.set_layout_engine(None)
+            figure.savefig(folder / f"{name}.png")
+            figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
+            names.append(name)
+    return names

@@ -1,0 +1,1 @@
+"""Read run folders and tables of scores. Every run, whatever its source, becomes a `Result`."""

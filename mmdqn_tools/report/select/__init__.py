@@ -1,0 +1,1 @@
+"""Decide which runs count, where each ends, and what it scores."""

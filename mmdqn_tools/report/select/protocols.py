@@ -1,0 +1,75 @@
+"""Keep runs of different protocols out of one mean, and name each comparison across them."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from mmdqn_tools.report.notes import Note
+from mmdqn_tools.report.result import Result, grouped
+
+FLAGS = {"episodic_life": True, "full_action_space": False}  # a run that does not record one has this default
+DEFAULTS = {"sticky_actions": False, **FLAGS}
+WORDS = {"sticky_actions": "sticky actions", "episodic_life": "episodic life", "full_action_space": "full action space"}
+
+
+def has(run: Result, part: str) -> bool | None:
+    """Whether the run has this part of a protocol. None where a CSV does not say."""
+    if part == "sticky_actions":
+        return run.sticky
+    return str(run.settings.get(part, FLAGS[part])) == "True" if run.settings else None
+
+
+def most_have(runs: Sequence[Result], part: str) -> bool:
+    """In a tie, the default."""
+    counts = Counter(has(run, part) for run in runs)
+    return DEFAULTS[part] if counts[True] == counts[False] else counts[True] > counts[False]
+
+
+def alike_in(results: Sequence[Result], part: str, notes: list[str]) -> list[Result]:
+    """Where the seeds of an algorithm on a game differ in this part, the study's usual kind counts."""
+    left_out, usual, words = set(), most_have(results, part), WORDS[part]
+    for (algorithm, game), runs in grouped(results, lambda run: (run.algorithm, run.game)).items():
+        counts = Counter(has(run, part) for run in runs)
+        counted = usual if counts[True] and counts[False] else bool(counts[True])
+        for run in runs:
+            if has(run, part) == (not counted):
+                left_out.add(run)
+                text = (
+                    f"{run.source} is left out: it has {'no ' if counted else ''}{words}, unlike the runs of "
+                    f"{algorithm} on {game} that count ({part} {not counted} against {counted})."
+                )
+                notes.append(Note(text, f"runs that differ in {words}"))
+        if part == "sticky_actions" and counted and counts[None]:
+            text = f"{algorithm} on {game}: runs with sticky actions are averaged with {counts[None]} whose id does not say."
+            notes.append(Note(text, "means over runs that may differ in sticky actions"))
+    return [run for run in results if run not in left_out]
+
+
+def note_comparisons(results: Sequence[Result], notes: list[str]) -> None:
+    for part, words in WORDS.items():
+        by_game = grouped((run for run in results if has(run, part) is not None), lambda run: run.game)
+        kinds = {game: {has(run, part) for run in runs} for game, runs in by_game.items()}
+        both, having, lacking = ([game for game in kinds if kinds[game] == kind] for kind in ({True, False}, {True}, {False}))
+        if both:
+            names = dict.fromkeys(run.algorithm for game in both for run in by_game[game] if has(run, part) != DEFAULTS[part])
+            side = "Without" if DEFAULTS[part] else "With"
+            notes.append(f"Runs with and without {words} are compared on {', '.join(both)}. {side}: {', '.join(names)}.")
+        if having and lacking:
+            notes.append(
+                f"Games without {words}, such as {lacking[0]}, are pooled in ranks and wins with these that have "
+                f"{words}: {', '.join(having)}."
+            )
+
+
+def games_of_one_protocol(results: Sequence[Result], games: Sequence[str], notes: list[str]) -> list[str]:
+    """Those on which each algorithm has its usual protocol, so that a mean across them mixes none."""
+    others = set()
+    for runs in grouped((run for run in results if run.game in games), lambda run: run.algorithm).values():
+        for part in WORDS:
+            usual = most_have(runs, part)
+            others |= {run.game for run in runs if has(run, part) == (not usual)}
+    if others:
+        notes.append(
+            "Left out of the human-normalised results, as an algorithm has another protocol there than on most games: "
+            f"{', '.join(sorted(others))}."
+        )
+    return [game for game in games if game not in others]

@@ -1,0 +1,1 @@
+"""Write a report's folder: the tables, the page and summary.json."""

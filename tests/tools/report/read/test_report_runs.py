@@ -1,0 +1,134 @@
+"""Run folders that are damaged, paused or still running, and the flags that do not define a run."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from report_support import HEADER, noted, scores, study_of, summary, write_run, write_table
+from support import ROOT
+from torch.utils.tensorboard import SummaryWriter
+
+from mmdqn_tools.report.read.folders import read_folders
+
+GAMES = [(500 * index, 25) for index in range(1, 201)]  # 100,000 steps
+
+
+def keep_lines(folder, count, extra=""):
+    path = folder / "episodes.csv"
+    path.write_text("".join(path.read_text().splitlines(keepends=True)[: 1 + count]) + extra)
+
+
+def log_games(folder, games):
+    with SummaryWriter(folder) as writer:
+        for step, score in games:
+            writer.add_scalar("charts/episodic_return", score, step)
+            writer.add_scalar("charts/SPS", 1, step + 1)
+
+
+def read(root="runs"):
+    notes = []
+    return read_folders(Path(root), notes), " ".join(notes)
+
+
+@pytest.mark.parametrize(
+    "lines, rest, config, evidence",
+    [
+        (199, "", {"count": 200}, "199 games, where config.json records 200"),
+        (200, "100000,25,500,0.1\n", {"count": 200}, "201 games"),
+        (199, "100000,2", {"count": 200}, "middle of a row"),
+        (199, "100000,25,50", {}, "middle of a row"),
+        (199, "1000", {}, "without a step or a return"),
+        (140, "", {}, "no game lasts over 27,000"),
+        (0, "", {}, "no game lasts over 27,000"),
+        (189, "95000,25,500,0.12", {}, "none of its games took over 500"),
+        (140, "", {"args": {"num_envs": 8}}, "none of its games took over 500"),
+        (140, "\0" * 4096, {}, "no game lasts over 27,000"),
+    ],
+)
+def test_a_log_that_was_cut_short_is_damaged(lines, rest, config, evidence):
+    keep_lines(write_run("cut", GAMES, 100_000, **config), lines, rest)
+    runs, notes = read()
+    assert not runs and "runs/cut is left out" in notes and "damaged" in notes and evidence in notes
+
+
+def test_tensorboard_shows_a_single_lost_game():
+    folder = write_run("cut", GAMES, 100_000)
+    log_games(folder, GAMES)
+    assert read()[1] == ""
+    keep_lines(folder, 199)
+    runs, notes = read()
+    assert not runs and "TensorBoard log has one at step 100,000" in notes
+
+
+def test_a_long_last_game_counts_and_is_named_unless_something_vouches_for_it():
+    folder = write_run("stuck", GAMES[:160], 100_000)
+    runs, notes = read()
+    assert len(runs) == 1 and "may be damaged" in notes
+    log_games(folder, GAMES[:160])
+    write_run("counted", GAMES[:160], 100_000, count=160)
+    write_run("no limit", [(60_000, 1)], 100_000)
+    runs, notes = read()
+    assert len(runs) == 3 and notes == ""
+
+
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_the_kept_runs_raise_no_alarm(saved_again):
+    shutil.copytree(ROOT / "results", "runs", ignore=shutil.ignore_patterns("*.gif", "*.png", "*.pt", "*.cleanrl_model"))
+    logs = list(Path("runs").rglob("episodes.csv"))
+    for path in logs if saved_again else []:
+        header, *lines = path.read_text().replace(",", ";").replace(".", ",").splitlines()
+        path.write_bytes("\r\n".join(["\ufeff" + header, *lines]).encode())
+    notes = []
+    runs = read_folders(Path("runs"), notes, keep_unfinished=True)
+    assert len(runs) == len(logs) >= 10 and notes == []
+
+
+def test_until_scores_all_runs_at_one_step_and_names_those_short_of_it():
+    games = [(300, 99), (301, 1), (500, 3), (501, 99), (990, 99)]
+    write_run("finished", games, seed=1)
+    write_run("paused", [(450, 4)], seed=2, finished=False, paused=True, global_step=500, count=1)
+    running = write_run("running", [(400, 6), (600, 99)], seed=3, finished=False, global_step=100, count=0)
+    keep_lines(running, 2, "61")  # caught in the middle of a row
+    write_run("old format", [(400, 8), (500, 8)], seed=4, finished=False, global_step=None)
+    write_run("behind", [(450, 99)], seed=5, finished=False, global_step=499, count=1)
+    write_run("cut", [(450, 99)], seed=6, finished=False, global_step=700, count=2)
+    study = study_of(until=500)
+    assert sorted(run.score for run in study.results) == [2, 4, 6, 8] and summary()["until"] == 500
+    assert noted(study, "runs/behind", "not reached step 500, only 499") and noted(study, "runs/cut", "damaged")
+    assert study.plotted["iqm_curve"]["step"].max() == 500
+
+    study = study_of()
+    assert scores(study) == {"Pong": 99} and noted(study, "runs/paused", "unfinished") and noted(study, "--until 499")
+
+
+def test_until_takes_pqns_last_rollout_for_its_planned_length():
+    write_run("pqn", [(900, 5)], global_step=960)
+    assert scores(study_of(until=1000)) == {"Pong": 5}
+    with pytest.raises(SystemExit, match="not reached step 1,001"):
+        study_of(until=1001)
+
+
+def test_until_cannot_move_a_final_score():
+    with pytest.raises(SystemExit, match="line 2.*final score alone"):
+        study_of(write_table(HEADER + "Pong,a,1,3"), until=500)
+    with pytest.raises(SystemExit, match="--until must be at least 1"):
+        study_of(until=0)
+
+
+def test_until_scores_an_unfinished_run_of_cleanrl():
+    with SummaryWriter("runs/ALE/Pong-v5__dqn__1__170") as writer:
+        writer.add_text("hyperparameters", "|param|value|\n|-|-|\n|total_timesteps|10000|")
+    log_games("runs/ALE/Pong-v5__dqn__1__170", [(step, step) for step in range(100, 900, 100)])
+    (run,) = study_of(until=500).results
+    assert (run.score, run.sticky) == (450, True)
+
+
+def test_only_flags_that_define_a_run_set_seeds_apart():
+    free = {"stop_at": 5, "save_every": 7, "buffer_device": "cpu", "cuda_graphs": False, "load_model": None}
+    write_run("old", [(950, 1)], seed=1)
+    write_run("new", [(950, 2)], seed=2, args=free, game="Pong-v5", script_hash="a")
+    write_run("edited", [(950, 6)], seed=3, script_hash="b")
+    write_run("loaded", [(950, 99)], seed=4, args={"load_model": "x.pt"})
+    study = study_of()
+    assert scores(study) == {"Pong": 3}
+    assert noted(study, "runs/loaded", "load_model x.pt against unset") and noted(study, "2 versions of its script")

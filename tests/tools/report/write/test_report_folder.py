@@ -1,0 +1,87 @@
+"""A report replaces and removes only what an earlier report wrote."""
+
+import json
+import os
+from pathlib import Path
+from unittest import mock
+
+import pytest
+from report_support import HEADER, study_of, summary, write_table
+
+from mmdqn_tools.report.command import Args, report
+from mmdqn_tools.report.write import output
+
+ONE, TWO = HEADER + "Pong,a,1,3\n", HEADER + "Pong,a,1,3\nPong,b,1,4\n"
+
+
+def contents():
+    return {path.as_posix(): path.read_bytes() for path in Path("out").rglob("*") if path.is_file()}
+
+
+def put(name, text="mine"):
+    path = Path("out", name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return path
+
+
+def assert_refused(name):
+    before = contents()
+    with pytest.raises(SystemExit, match=f"overwrite out/{name}, which"):
+        study_of(write_table(TWO))
+    assert contents() == before
+
+
+def write_report_without_a_manifest():
+    """What is left of one to go by: its summary, the links of its page, and Matplotlib's mark in its figures."""
+    put("figures/figure4.pdf", "/Creator (Matplotlib)")
+    put("tables/margins.tex")
+    put("index.html", '<title>Atari study</title><a href="figures/figure4.pdf"></a><a href="tables/margins.tex"></a>')
+    keys = ["format_version", "baseline", "final_window", "runs", "games", "compared_games", "algorithms", "notes"]
+    put("summary.json", json.dumps(dict.fromkeys(keys)))
+
+
+@pytest.mark.parametrize(
+    "name", ["figures/figure4.pdf", "tables/table1.tex", "index.html", "summary.json", "report_files.json"]
+)
+def test_a_users_own_file_is_refused(name):
+    put(name)
+    assert_refused(name)
+
+
+@pytest.mark.parametrize("name", ["figures/figure4.pdf", "tables/table1.tex"], ids=["added", "edited"])
+def test_a_change_to_an_earlier_report_is_refused(name):
+    study_of(write_table(TWO))
+    put(name)
+    assert_refused(name)
+
+
+def test_an_earlier_report_goes_and_other_files_stay():
+    mine = [put("figures/teaser.pdf"), put("main.tex")]
+    study_of(write_table(TWO))
+    assert Path("out/tables/pairs.csv").exists()
+    study_of(write_table(ONE))
+    assert not Path("out/tables/pairs.csv").exists() and list(summary()["algorithms"]) == ["a"]
+    assert [path.read_text() for path in mine] == ["mine"] * 2
+
+
+def test_a_report_without_a_manifest_is_replaced():
+    write_report_without_a_manifest()
+    study_of(write_table(ONE))
+    assert not {"out/figures/figure4.pdf", "out/tables/margins.tex"} & contents().keys()
+
+
+@pytest.mark.parametrize("name, later", [("figures/figure3.pdf", 0), ("figures/figure4.pdf", 0), ("tables/margins.tex", 3600)])
+def test_a_change_to_a_report_without_a_manifest_is_refused(name, later):
+    write_report_without_a_manifest()
+    path = put(name)
+    os.utime(path, (path.stat().st_mtime + later,) * 2)
+    assert_refused(name)
+
+
+def test_a_failure_leaves_the_earlier_report_whole():
+    study_of(write_table(TWO))
+    before = contents()
+    with mock.patch.object(output, "write_figures", side_effect=OSError("disk full")), pytest.raises(OSError):
+        report(Args((Path(write_table(ONE)),), Path("out")))
+    assert contents() == before
