@@ -9,7 +9,7 @@ import torch
 from support import same_weights, train, weights
 
 import dqn_atari
-from mmdqn_tools.check import _recorded_graph
+from mmdqn_tools.check import recorded_graph
 
 
 def train_with_a_stop(script, monkeypatch, **flags):
@@ -29,7 +29,7 @@ def train_with_a_stop(script, monkeypatch, **flags):
 
 def test_recorded_training_equals_direct_training(distinct_script, monkeypatch):
     script = distinct_script
-    _recorded_graph.optimizers_as_on_a_gpu(monkeypatch.setattr)
+    recorded_graph.optimizers_as_on_a_gpu(monkeypatch.setattr)
     direct = train(script, "direct")
     replays = record_graphs(monkeypatch)
     assert same_weights(direct, train_with_a_stop(script, monkeypatch))
@@ -37,7 +37,7 @@ def test_recorded_training_equals_direct_training(distinct_script, monkeypatch):
 
 
 def test_graphs_can_be_turned_off_between_starts(monkeypatch):
-    _recorded_graph.optimizers_as_on_a_gpu(monkeypatch.setattr)
+    recorded_graph.optimizers_as_on_a_gpu(monkeypatch.setattr)
     direct = train(dqn_atari, "direct")
     replays = record_graphs(monkeypatch)
     train(dqn_atari, "run", stop_at=96)
@@ -69,9 +69,9 @@ def test_the_warm_up_gives_no_advice_against_capture(monkeypatch, recwarn, enabl
 
 def record_graphs(monkeypatch):
     """Turn the model on. The list gains an item at each replay."""
-    _recorded_graph.record_graphs(monkeypatch.setattr)
-    replay, replays = _recorded_graph.RecordedGraph.replay, []
-    monkeypatch.setattr(_recorded_graph.RecordedGraph, "replay", lambda graph: replays.append(replay(graph)))
+    recorded_graph.record_graphs(monkeypatch.setattr)
+    replay, replays = recorded_graph.RecordedGraph.replay, []
+    monkeypatch.setattr(recorded_graph.RecordedGraph, "replay", lambda graph: replays.append(replay(graph)))
     return replays
 
 

@@ -11,7 +11,7 @@ from support import edited, train, wait_for
 import dqn_atari
 import dqn_atari_layernorm
 import pqn_atari
-from mmdqn_tools.check.__main__ import _main
+from mmdqn_tools.check.command import main
 
 GRAPHS = "survives CUDA graphs"
 FLAGS = "    stop_at: int | None = None"
@@ -138,7 +138,7 @@ def test_bad_input_is_refused_before_any_training(words, cause, capsys):
     Path("other.py").write_text("")
     Path("broken.py").write_text("\n1 / 0\n")
     with pytest.raises(SystemExit, match=cause):
-        _main(words)
+        main(words)
     assert not capsys.readouterr().out
 
 

@@ -9,26 +9,26 @@ import torch
 from torch import nn
 
 import dqn_atari
-from mmdqn_tools.check import _refusals
-from mmdqn_tools.check._recorded_graph import record_graphs
+from mmdqn_tools.check import refusals
+from mmdqn_tools.check.recorded_graph import record_graphs
 
 REFUSED = {
-    "x * x.sum().item()": _refusals.READ,
-    "x * float(x[0])": _refusals.READ,
-    "x if x.sum() > 0 else -x": _refusals.READ,
-    "x * x.tolist()[0]": _refusals.READ,
-    "x.cpu()": _refusals.READ,
-    "x.to('cpu')": _refusals.READ,
-    "nn.functional.one_hot(x.long())": _refusals.READ,
-    "x[x > 0]": _refusals.SHAPE,
-    "x.nonzero()": _refusals.SHAPE,
-    "x.unique()": _refusals.SHAPE,
-    "x[[0, 1]]": _refusals.COPY,
-    "x * torch.tensor(2.0, device=x.device)": _refusals.COPY,
-    "x * torch.tensor([1.0, 2.0]).to(x.device)": _refusals.COPY,
-    "x * torch.from_numpy(np.ones(2)).to(x.device)": _refusals.COPY,
-    "x * torch.rand(2).to(x.device)": _refusals.HOST,
-    "x[torch.arange(2)]": _refusals.HOST,
+    "x * x.sum().item()": refusals.READ,
+    "x * float(x[0])": refusals.READ,
+    "x if x.sum() > 0 else -x": refusals.READ,
+    "x * x.tolist()[0]": refusals.READ,
+    "x.cpu()": refusals.READ,
+    "x.to('cpu')": refusals.READ,
+    "nn.functional.one_hot(x.long())": refusals.READ,
+    "x[x > 0]": refusals.SHAPE,
+    "x.nonzero()": refusals.SHAPE,
+    "x.unique()": refusals.SHAPE,
+    "x[[0, 1]]": refusals.COPY,
+    "x * torch.tensor(2.0, device=x.device)": refusals.COPY,
+    "x * torch.tensor([1.0, 2.0]).to(x.device)": refusals.COPY,
+    "x * torch.from_numpy(np.ones(2)).to(x.device)": refusals.COPY,
+    "x * torch.rand(2).to(x.device)": refusals.HOST,
+    "x[torch.arange(2)]": refusals.HOST,
 }
 ALLOWED = [
     "nn.functional.one_hot(x.long(), 9)",
@@ -62,7 +62,7 @@ def six_calls(function, device, before_each=lambda call: None):
 @pytest.mark.parametrize("expression", REFUSED)
 def test_a_call_that_a_graph_cannot_hold_is_refused_with_its_cause(expression, monkeypatch):
     record_graphs(monkeypatch.setattr)
-    with pytest.raises(_refusals.NotCapturable) as refusal:
+    with pytest.raises(refusals.NotCapturable) as refusal:
         six_calls(function_of(expression), torch.device("cpu"))
     assert str(refusal.value) == REFUSED[expression]
 

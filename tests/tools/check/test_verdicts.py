@@ -9,12 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import SCRIPTS
 
-from mmdqn_tools.check._first_run import FirstRun
-from mmdqn_tools.check._jobs import Plan, Subject
-from mmdqn_tools.check._processes import Failure
-from mmdqn_tools.check._properties import Check
-from mmdqn_tools.check._record import Record
-from mmdqn_tools.check._schedule import Schedule, shorten
+from mmdqn_tools.check.first_run import FirstRun
+from mmdqn_tools.check.jobs import Plan, Subject
+from mmdqn_tools.check.processes import Failure
+from mmdqn_tools.check.properties import Check
+from mmdqn_tools.check.record import Record
+from mmdqn_tools.check.schedule import Schedule, shorten
 
 OWN_FLAGS = dict(
     num_envs=st.integers(1, 16),

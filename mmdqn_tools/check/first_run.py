@@ -5,9 +5,9 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
-from mmdqn_tools.check import _jobs
-from mmdqn_tools.check._processes import Failure, in_a_process
-from mmdqn_tools.check._record import Record
+from mmdqn_tools.check import jobs
+from mmdqn_tools.check.processes import Failure, in_a_process
+from mmdqn_tools.check.record import Record
 
 STRETCHES = (4, 16)  # tried in turn until an episode ends on each side of the pause
 RESEEDS = (1, 2, 3)  # and these until a reward comes on each side
@@ -16,7 +16,7 @@ WIDTH = 120
 
 @dataclass
 class FirstRun:
-    plan: _jobs.Plan
+    plan: jobs.Plan
     run_dir: str
     record: Record
 
@@ -49,21 +49,21 @@ class FirstRun:
         return "\n".join(textwrap.fill(line, WIDTH, subsequent_indent="  ", break_on_hyphens=False) for line in lines)
 
 
-def make_plan(subject: _jobs.Subject, folder: Path, stretch: int = 1, reseed: int = 0) -> _jobs.Plan:
+def make_plan(subject: jobs.Subject, folder: Path, stretch: int = 1, reseed: int = 0) -> jobs.Plan:
     try:
-        return in_a_process(folder, _jobs.plan, subject, stretch, reseed)
+        return in_a_process(folder, jobs.plan, subject, stretch, reseed)
     except Failure as failure:
         is_a_refusal = str(failure).startswith("error:")
         sys.exit(str(failure) if is_a_refusal else f"error: cannot start {subject.script.name}\n{failure}")
 
 
-def train_by(plan: _jobs.Plan, folder: Path) -> FirstRun:
+def train_by(plan: jobs.Plan, folder: Path) -> FirstRun:
     run_dir = f"first-{plan.schedule.steps}-{plan.schedule.flags.get('seed')}"
-    record = in_a_process(folder, _jobs.train, plan, run_dir, False, None, fresh=plan.gpu is not None)
+    record = in_a_process(folder, jobs.train, plan, run_dir, False, None, fresh=plan.gpu is not None)
     return FirstRun(plan, run_dir, record)
 
 
-def train_first(plan: _jobs.Plan, folder: Path) -> FirstRun:
+def train_first(plan: jobs.Plan, folder: Path) -> FirstRun:
     """A length or a seed that the user has given is not among the schedule's flags, and stays."""
     first = train_by(plan, folder)
     for stretch in STRETCHES:

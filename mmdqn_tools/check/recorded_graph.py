@@ -15,7 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.weak import WeakIdKeyDictionary
 
-from mmdqn_tools.check._refusals import NotCapturable, refusal_of_function, refusal_of_operator, refuse_uncapturable
+from mmdqn_tools.check.refusals import NotCapturable, refusal_of_function, refusal_of_operator, refuse_uncapturable
 
 SetAttribute = Callable[[Any, str, Any], None]
 

@@ -5,11 +5,11 @@ import textwrap
 from collections.abc import Callable
 from pathlib import Path
 
-from mmdqn_tools.check import _jobs
-from mmdqn_tools.check._comparison import differences, first_difference, weights_gap
-from mmdqn_tools.check._first_run import FirstRun, make_plan, train_first
-from mmdqn_tools.check._processes import Failure, in_a_process
-from mmdqn_tools.check._record import OUTCOMES, Record
+from mmdqn_tools.check import jobs
+from mmdqn_tools.check.comparison import differences, first_difference, weights_gap
+from mmdqn_tools.check.first_run import FirstRun, make_plan, train_first
+from mmdqn_tools.check.processes import Failure, in_a_process
+from mmdqn_tools.check.record import OUTCOMES, Record
 
 GPU_TOLERANCE = 1e-5  # in a weight. A graph may round differently; one update moves a weight by about 1e-4.
 
@@ -59,7 +59,7 @@ class Check:
 
     def train(self, run_dir: str, graphs: bool = False, stop_at: int | None = None, fresh: bool = False) -> Record:
         fresh = fresh or self.plan.gpu is not None
-        return in_a_process(self.folder, _jobs.train, self.plan, run_dir, graphs, stop_at, fresh=fresh)
+        return in_a_process(self.folder, jobs.train, self.plan, run_dir, graphs, stop_at, fresh=fresh)
 
     def repeats(self) -> str:
         if found := differences(self.first, self.train("second", fresh=True)):
@@ -111,7 +111,7 @@ class Check:
 
     def plays(self) -> str:
         try:
-            in_a_process(self.folder, _jobs.play, self.plan.subject, self.first_dir)
+            in_a_process(self.folder, jobs.play, self.plan.subject, self.first_dir)
         except Failure as failure:
             advice = "The tools need `forward` to return one Q-value for each action, and QNetwork's arguments to be flags."
             raise Failure(f"load_agent cannot play the result\n{failure}\n{advice}") from None
@@ -141,7 +141,7 @@ class Check:
 def check(script: Path, words: list[str], folder: Path) -> bool:
     """Print the verdicts, and return whether all are good."""
     source = script.read_bytes()
-    plan = make_plan(_jobs.Subject(script.resolve(), words, Path.cwd()), folder)
+    plan = make_plan(jobs.Subject(script.resolve(), words, Path.cwd()), folder)
     print(f"Checking {script} on {plan.env_id}, on {plan.gpu or 'the CPU'}.", flush=True)
     try:
         first = train_first(plan, folder)

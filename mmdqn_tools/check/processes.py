@@ -22,7 +22,7 @@ import torch
 import torch._dynamo  # the optimisers import it
 import torch.utils.tensorboard
 
-from mmdqn_tools.check._refusals import NotCapturable
+from mmdqn_tools.check.refusals import NotCapturable
 
 Result = TypeVar("Result")
 NOT_THE_USERS = [Path(sysconfig.get_path("stdlib")), Path(torch.__file__).parents[1], Path(__file__).parents[1]]

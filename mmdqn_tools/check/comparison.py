@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mmdqn_tools.check._record import Record
+from mmdqn_tools.check.record import Record
 
 
 def first_difference(first: Record, second: Record) -> tuple[int, str] | None:

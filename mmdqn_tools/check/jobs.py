@@ -11,9 +11,9 @@ from typing import Any
 import torch
 import tyro
 
-from mmdqn_tools.check._record import Record, Watcher
-from mmdqn_tools.check._recorded_graph import optimizers_as_on_a_gpu, record_graphs
-from mmdqn_tools.check._schedule import Schedule, shorten
+from mmdqn_tools.check.record import Record, Watcher
+from mmdqn_tools.check.recorded_graph import optimizers_as_on_a_gpu, record_graphs
+from mmdqn_tools.check.schedule import Schedule, shorten
 from mmdqn_tools.scripts import import_script
 
 NEEDED = ("Args", "train", "check_args", "require", "choose_device", "Run", "Graphed")
