@@ -10,6 +10,9 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
 SEPARATORS = ",;\t|"
 NO_SCORE = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "--", "–", "—"}
 
@@ -94,6 +97,25 @@ def common_mark(cells: Iterable[tuple[int, str, str]], separator: str, given: st
     if doubt and len(marks) == 2:
         raise ValueError(doubt)
     return marks[0]
+
+
+def numbers_of(text: str, required: Sequence[str], optional: tuple[str, ...]) -> pd.DataFrame:
+    """The required columns, and those that start with an optional name. An empty cell is NaN."""
+    separator, header, header_line = find_header(text, required)
+    wanted = {index: name for index, name in enumerate(header) if name in required or name.startswith(optional)}
+    if len(set(wanted.values())) < len(wanted):
+        raise ValueError("two of its columns have one name")
+    rows = rows_below(text, separator, header, header_line)
+    cells = []
+    for line, row in rows:
+        if any(row[len(header) :]):
+            raise ValueError(f"line {line} has more cells than the header")
+        padded = row + [""] * len(header)
+        cells += [(line, name, padded[index]) for index, name in wanted.items()]
+    filled = (cell for cell in cells if cell[2].casefold() not in NO_SCORE)
+    mark = common_mark(filled, separator, None, "save it without thousands separators")
+    values = np.array([number(cell, mark) for _, _, cell in cells], float).reshape(len(rows), len(wanted))
+    return pd.DataFrame(values, columns=list(wanted.values())).dropna(how="all", ignore_index=True)
 
 
 def mark_or_exit(path: Path, cells: Iterable[tuple[int, str, str]], separator: str, given: str | None) -> str:
