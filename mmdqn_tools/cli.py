@@ -2,37 +2,96 @@
 
 import argparse
 import importlib
+import os
+import select
 import signal
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 
 TOOLS = {
     "sweep": "train many runs, on this machine or on Slurm",
     "status": "show how each run of a study is going",
-    "report": "turn runs or tables of scores into the paper's tables and figures",
+    "report": "make the paper's tables and figures from runs or scores",
     "evaluate": "let a saved agent play, or score every run of a study",
-    "diagnose": "measure overestimation and the target's age from a run's snapshots",
-    "check": "tell whether an edited script repeats, resumes, survives CUDA graphs and plays",
+    "diagnose": "measure overestimation and the target's age from snapshots",
+    "check": "test that an edited script repeats, resumes and plays",
 }
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def chosen_tool(words: list[str]) -> str:
+    parser = argparse.ArgumentParser("mmdqn", epilog="mmdqn TOOL --help lists a tool's flags.")
+    tools = parser.add_subparsers(dest="tool", metavar="TOOL", required=True)
+    for name, purpose in TOOLS.items():
+        tools.add_parser(name, help=purpose)
+    return parser.parse_args(words[:1] or ["--help"]).tool
+
+
+@contextmanager
+def on_stop_signals(handler: Callable[[int], None]) -> Iterator[None]:
+    with ExitStack() as stack:
+        for number in STOP_SIGNALS:
+            if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                previous = signal.signal(number, lambda received, _: handler(received))
+                stack.callback(signal.signal, number, previous)
+        yield
+
+
+def say_stopped() -> None:
+    with suppress(OSError):  # the terminal may be gone
+        print("Stopped.", file=sys.stderr, flush=True)
+
+
+def stop_at_once(number: int) -> None:
+    """For a signal during the imports. Nothing needs tidying yet, and a half-loaded library may swallow an exception."""
+    say_stopped()
+    os._exit(128 + number)
+
+
+def output_is_closed() -> bool:
+    """Whether a reader such as `head` has left. A broken pipe may also be a worker's, which is an error."""
+    poll = select.poll()
+    for descriptor in (1, 2):
+        poll.register(descriptor, select.POLLOUT)
+    return any(events & (select.POLLERR | select.POLLHUP) for _, events in poll.poll(0))
+
+
+def drop_unwritable_output() -> None:
+    """Python would try again at exit, print the error, and change the exit status."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            with open(os.devnull, "w") as nowhere:
+                os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def main(words: list[str] | None = None) -> None:
     """A tool is imported only once it is named, as most take seconds to load."""
     words = sys.argv[1:] if words is None else words
-    parser = argparse.ArgumentParser("mmdqn", epilog="mmdqn TOOL --help lists a tool's flags.")
-    tools = parser.add_subparsers(dest="tool", metavar="TOOL", required=True)
-    for name, purpose in TOOLS.items():
-        tools.add_parser(name, help=purpose)
-    tool = parser.parse_args(words[:1] or ["--help"]).tool
+    signals: list[int] = []
 
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that temporary folders are removed
+    def unwind(number: int) -> None:
+        signals.append(number)
+        raise KeyboardInterrupt  # so that the tool ends its workers and removes its temporary folders
+
     try:
-        importlib.import_module(f"mmdqn_tools.{tool}.command").main(words[1:])
-    except KeyboardInterrupt:
-        print("Stopped.", file=sys.stderr)
-        sys.exit(128 + signal.SIGINT)
-    except (OSError, ValueError) as error:
-        sys.exit(f"error: {error}")
-    except Exception as error:
+        with on_stop_signals(stop_at_once):
+            command = importlib.import_module(f"mmdqn_tools.{chosen_tool(words)}.command")
+        with on_stop_signals(unwind):
+            command.main(words[1:])
+            sys.stdout.flush()
+    except (KeyboardInterrupt, Exception) as error:
+        if signals or isinstance(error, KeyboardInterrupt):  # a library may turn the interrupt into an error of its own
+            say_stopped()
+            sys.exit(128 + (signals[0] if signals else signal.SIGINT))
+        if isinstance(error, BrokenPipeError) and output_is_closed():
+            sys.exit(128 + signal.SIGPIPE)
         if sys.flags.dev_mode:
             raise
+        if isinstance(error, OSError | ValueError):
+            sys.exit(f"error: {error}")
         sys.exit(f"error: {error!r:.300}. Set PYTHONDEVMODE=1 to see where.")
+    finally:
+        drop_unwritable_output()

@@ -1,0 +1,121 @@
+"""The `mmdqn` command: its help, and the one way in which every tool ends."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import ROOT
+
+from mmdqn_tools.cli import TOOLS
+
+ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT)}
+
+# The real command, with the file command.py in the place of `mmdqn check`.
+WITH_A_STAND_IN = """
+import mmdqn_tools.check
+from mmdqn_tools.cli import main
+
+mmdqn_tools.check.__path__ = ["."]
+main(["check"])
+"""
+TOOL = """
+import os, signal, sys, tempfile, time
+
+def stop(name):
+    os.kill(os.getpid(), getattr(signal, name))
+    time.sleep(60)
+
+def disguised(name):
+    try:
+        stop(name)
+    except BaseException:
+        raise ImportError("a library's own error") from None
+
+{at_import}
+
+def main(words):
+    with tempfile.TemporaryDirectory(dir="scratch"):
+        {in_main}
+"""
+
+
+def run_tool(at_import="", in_main="pass", before=(), **streams):
+    Path("scratch").mkdir()
+    Path("command.py").write_text(TOOL.format(at_import=at_import, in_main=in_main))
+    command = [*before, sys.executable, "-c", WITH_A_STAND_IN]
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
+    result = subprocess.run(command, env=ENVIRONMENT, text=True, preexec_fn=usual_signals, **streams)
+    assert not list(Path("scratch").iterdir())
+    return result.returncode, result.stderr
+
+
+def usual_signals():
+    for number in (signal.SIGINT, signal.SIGHUP):  # the tests themselves may run in the background, or under nohup
+        signal.signal(number, signal.SIG_DFL)
+
+
+@pytest.fixture
+def closed_pipe():
+    reader, writer = os.pipe()
+    os.close(reader)
+    yield writer
+    os.close(writer)
+
+
+@pytest.mark.parametrize("words", [[], ["--help"]])
+def test_the_help_lists_every_tool_and_imports_none(words):
+    command = [sys.executable, "-X", "importtime", "-c", "from mmdqn_tools.cli import main; main()", *words]
+    result = subprocess.run(command, env=ENVIRONMENT | {"COLUMNS": "80"}, capture_output=True, text=True, check=True)
+    lines = [line.split(maxsplit=1) for line in result.stdout.splitlines()]
+    assert list(TOOLS) == ["sweep", "status", "report", "evaluate", "diagnose", "check"]
+    assert all([name, purpose] in lines for name, purpose in TOOLS.items())
+    imported = {line.split()[-1] for line in result.stderr.splitlines()}
+    assert "mmdqn_tools.cli" in imported and not imported & {"torch", "numpy", "tyro"}
+
+
+@pytest.mark.parametrize("place", ["at_import", "in_main"])
+@pytest.mark.parametrize(
+    "code, status, line",
+    [
+        ("stop('SIGINT')", 130, "Stopped."),
+        ("stop('SIGTERM')", 143, "Stopped."),
+        ("stop('SIGHUP')", 129, "Stopped."),
+        ("disguised('SIGINT')", 130, "Stopped."),
+        ("raise ValueError('no such game')", 1, "error: no such game"),
+        ("open('missing')", 1, "error: [Errno 2] No such file or directory: 'missing'"),
+        ("raise BrokenPipeError('a worker died')", 1, "error: a worker died"),
+        ("raise KeyError('a\\nb')", 1, "error: KeyError('a\\nb'). Set PYTHONDEVMODE=1 to see where."),
+    ],
+)
+def test_a_tool_ends_with_one_line(place, code, status, line):
+    assert run_tool(**{place: code}) == (status, f"{line}\n")
+
+
+def test_an_import_cannot_swallow_ctrl_c():
+    assert run_tool(at_import="try:\n    stop('SIGINT')\nexcept BaseException:\n    pass") == (130, "Stopped.\n")
+
+
+def test_nohup_still_protects():
+    code = "os.kill(os.getpid(), signal.SIGHUP)"
+    assert run_tool(at_import=code, in_main=code, before=["nohup"], stdin=subprocess.DEVNULL) == (0, "")
+
+
+def test_the_advice_shows_where():
+    _, errors = run_tool(in_main="raise ValueError", before=["env", "PYTHONDEVMODE=1"])
+    assert "Traceback" in errors and "command.py" in errors
+
+
+@pytest.mark.parametrize(
+    "code, ending",
+    [
+        ("print('short')", (141, "")),
+        ("print('long' * 100_000)", (141, "")),
+        ("print('help'); sys.exit()", (0, "")),
+        ("print('short'); stop('SIGINT')", (130, "Stopped.\n")),
+    ],
+)
+def test_a_closed_pipe_is_no_error(closed_pipe, code, ending):
+    assert run_tool(in_main=code, before=["env", "-u", "PYTHONUNBUFFERED"], stdout=closed_pipe) == ending
