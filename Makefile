@@ -1,4 +1,4 @@
-# Every target first installs the pinned packages into $(VENV), if they are not there yet.
+# Every target first installs the pinned packages and the mmdqn command into $(VENV), if they are not there yet.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
@@ -11,9 +11,10 @@ unexport PYTHONDONTWRITEBYTECODE
 
 setup: $(VENV)/.installed
 
-$(VENV)/.installed: requirements.txt
+$(VENV)/.installed: requirements.txt pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile -r requirements.txt
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --no-build-isolation --editable .
 	touch $@
 
 demo: setup
@@ -21,7 +22,7 @@ demo: setup
 	$(BIN)/python mm_dqn_atari.py --env-id PongNoFrameskip-v4 --run-dir runs/pong-demo \
 		--total-timesteps 4000 --learning-starts 1000 --buffer-size 4000
 	@printf '\n%s\n\n' "2 of 2: the KEPT agent plays. It is an MM-DQN that trained for 600,000 steps: see docs/results.md."
-	$(BIN)/python -m mmdqn_tools.evaluate results/pong.cleanrl_model --env-id PongNoFrameskip-v4 \
+	$(BIN)/mmdqn evaluate results/pong.cleanrl_model --env-id PongNoFrameskip-v4 \
 		--script mm_dqn_atari.py --games 1 --video runs/kept_agent.gif --video-seconds 300
 	@printf '\n%s\n' "runs/kept_agent.gif shows the kept agent, with the green paddle. The new agent is in runs/pong-demo."
 
@@ -49,7 +50,7 @@ test-slurm: setup
 gpu-check: setup
 	$(BIN)/python -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'error: PyTorch sees no GPU')"
 	$(BIN)/pytest --quiet -m cuda
-	set -e; for script in $(SCRIPTS); do $(BIN)/python -m mmdqn_tools.check $$script.py; done
+	set -e; for script in $(SCRIPTS); do $(BIN)/mmdqn check $$script.py; done
 	$(BIN)/python -m benchmarks.speed --repeats 2 --seconds 2 $(PEERS)
 	$(BIN)/python -m benchmarks.sharing --repeats 1 --seconds 5
 

@@ -1,10 +1,13 @@
-"""requirements.txt, pyproject.toml and the PEP 723 headers agree, and cover what the scripts import."""
+"""requirements.txt, pyproject.toml and the PEP 723 headers agree, and cover what the scripts import. The wheel is whole."""
 
 import ast
 import dataclasses
 import re
+import shutil
+import subprocess
 import sys
 import tomllib
+import zipfile
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
@@ -13,6 +16,8 @@ import tyro
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from support import ROOT
+
+from mmdqn_tools import ALGORITHMS
 
 PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 PROJECT = PYPROJECT["project"]
@@ -56,3 +61,19 @@ def test_help_explains_every_flag(script, capsys):
     source = Path(script.__file__).read_text()
     for field in dataclasses.fields(script.Args):
         assert re.sub(r"\W", "", re.search(rf"(?m)^    {field.name}: .*?  # (.*)", source)[1]) in text
+
+
+def test_the_wheel_holds_the_command_the_scripts_and_the_tools_and_nothing_else():
+    for name in ("mmdqn_tools", "benchmarks", "dev", "tests"):
+        shutil.copytree(ROOT / name, Path("source", name), ignore=shutil.ignore_patterns(".*", "__pycache__"))
+    for path in (*ROOT.glob("*.py"), ROOT / "pyproject.toml", ROOT / "README.md"):
+        shutil.copy(path, "source")
+    build = "from setuptools.build_meta import build_wheel; build_wheel('..')"
+    subprocess.run([sys.executable, "-c", build], cwd="source", check=True, capture_output=True)
+    (path,) = Path().glob("*.whl")
+    with zipfile.ZipFile(path) as wheel:
+        (entry_points,) = (name for name in wheel.namelist() if name.endswith("entry_points.txt"))
+        assert "mmdqn = mmdqn_tools.cli:main" in wheel.read(entry_points).decode()
+        packed = {name for name in wheel.namelist() if ".dist-info/" not in name}
+    tools = {str(path.relative_to("source")) for path in Path("source/mmdqn_tools").rglob("*") if path.is_file()}
+    assert packed == tools | {f"{name}.py" for name in ALGORITHMS}
