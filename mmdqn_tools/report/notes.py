@@ -44,3 +44,8 @@ def summed_up(notes: Sequence[str]) -> list[str]:
         if others:
             lines.append(f"... and {others_name}.")
     return lines
+
+
+def counted(count: int, noun: str) -> str:
+    """'1 run' and '2 runs'."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
