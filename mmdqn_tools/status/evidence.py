@@ -1,11 +1,11 @@
 """What a run's folder, its process and Slurm have to say. Nothing here writes, or takes a lock."""
 
+import codecs
 import json
 import math
 import os
 import re
 import socket
-import statistics
 import struct
 import subprocess
 from contextlib import suppress
@@ -33,7 +33,7 @@ class Evidence:
     failure: str | None = None
     step: int = 0
     speed: float | None = None  # the latest that was recorded, however long ago
-    mean_return: float | None = None
+    games: list[tuple[int, float]] | None = field(default_factory=list)  # see latest_games
     host: str = ""  # of the latest start
     heard: float = 0.0  # when that start last wrote
     alive: bool | None = False  # None if that cannot be told from this machine
@@ -52,17 +52,20 @@ def tail(path: Path) -> bytes:
     return b""
 
 
-def latest_games(path: Path) -> list[tuple[int, float]]:
-    """The step and the return of each. The first line is the header or a part of a row, and the last is unfinished."""
+def latest_games(path: Path) -> list[tuple[int, float]] | None:
+    """The step and the return of each. None if the file is not as a script writes it."""
     with open(path, "rb") as file:
-        header = file.readline(TAIL_BYTES).removeprefix(b"\xef\xbb\xbf")
-    rows = [line.split(b",") for line in tail(path).split(b"\n")[1:-1] if line.strip(b", \r")]
+        header = file.readline(TAIL_BYTES).removeprefix(codecs.BOM_UTF8)
+    rows = [line.split(b",") for line in tail(path).splitlines()[1:] if line.strip(b", ")]  # after the header, or half a row
+    if rows and len(rows[-1]) < 3:  # it is being written
+        rows.pop()
     with suppress(ValueError):
         games = [(int(step), float(score)) for step, score, *_ in rows[-LATEST_GAMES:]]
         in_order = games == sorted(games, key=lambda game: game[0])
-        if in_order and (not header or header.startswith(b"global_step,episodic_return,")):
+        are_finite = all(math.isfinite(score) for _, score in games)
+        if in_order and are_finite and (not header or header.startswith(b"global_step,episodic_return,")):
             return games
-    raise ValueError("its episodes.csv is not as the script wrote it")
+    return None
 
 
 def logged_speed(events: Path) -> float | None:
@@ -110,11 +113,10 @@ def read_into(run: Evidence, files: list[str]) -> None:
     run.speed = run.progress.get("steps_per_second")
     run.heard = max(run.progress.get("time", 0), modified(folder / "config.json"))
 
-    games = latest_games(folder / "episodes.csv") if "episodes.csv" in files else []
+    if "episodes.csv" in files:
+        run.games = latest_games(folder / "episodes.csv")
     saved_step = run.config.get("global_step", run.args["total_timesteps"] if run.config.get("finished") else 0)
-    run.step = max(saved_step, run.progress.get("global_step", 0), *(step for step, _ in games))
-    if games and math.isfinite(mean := statistics.fmean(score for _, score in games)):
-        run.mean_return = mean
+    run.step = max(saved_step, run.progress.get("global_step", 0), *(step for step, _ in run.games or []))
 
     pid = 0
     if owner := re.match(r"(\S+) (\d+) ", tail(folder / ".owner").decode()):

@@ -101,6 +101,8 @@ def steps_left(run: Evidence) -> int:
 
 def row_of(run: Evidence, queue: dict[str, tuple[str, str]] | None) -> Row:
     state, note = judge(run, queue)
+    if run.games is None:
+        note = note or "no return is shown, as episodes.csv is no longer in the form that the script wrote"
     speed = run.speed if state in ("running", "unknown") and run.progress.get("running", True) else None
     log = run.folder / "train.log"
     return Row(
@@ -112,7 +114,7 @@ def row_of(run: Evidence, queue: dict[str, tuple[str, str]] | None) -> Row:
         step=run.step,
         total_steps=total_steps(run),
         steps_per_second=speed,
-        mean_return=run.mean_return,
+        mean_return=statistics.fmean(score for _, score in run.games) if run.games else None,
         seconds_left=steps_left(run) / speed if speed else None,
         note=note,
         log=str(log) if log.exists() else None,

@@ -243,8 +243,6 @@ def test_a_large_study_lists_only_what_needs_attention(status):
         ("config.json", '{"format_'),
         ("config.json", '{"format_version": 99}'),
         ("planned.json", "[]"),
-        ("episodes.csv", "global_step;episodic_return;episodic_length\n1;2,5;3\n"),
-        ("episodes.csv", "episodic_length,global_step,episodic_return\n1,2,3\n"),
     ],
 )
 def test_a_damaged_folder_hides_no_other(status, name, text):
@@ -254,6 +252,22 @@ def test_a_damaged_folder_hides_no_other(status, name, text):
     report = status("--json")
     assert report["counts"] == {"finished": 1, "damaged": 1}
     assert report["runs"][0]["note"]
+
+
+@pytest.mark.parametrize(
+    "text, mean",
+    [
+        ("\ufeffglobal_step,episodic_return,episodic_length\r\n1,2,3\r\n,,\r\n4,5,6", 3.5),
+        ("global_step;episodic_return;episodic_length\n1;2,5;3\n", None),
+        ("episodic_length,global_step,episodic_return\n1,2,3\n", None),
+        ("global_step,episodic_return,episodic_length\n4,5,6\n1,2,3\n", None),
+        ("global_step,episodic_return,episodic_length\n1,nan,3\n", None),
+    ],
+)
+def test_a_log_that_was_saved_again_gives_the_right_return_or_a_note(only_run, text, mean):
+    write(start(plan(), finished=True) / "episodes.csv", text)
+    row = only_run()
+    assert (row["state"], row["mean_return"], "episodes.csv" in row["note"]) == ("finished", mean, mean is None)
 
 
 def test_no_runs_is_an_error(status):
