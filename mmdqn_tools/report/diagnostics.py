@@ -24,6 +24,7 @@ def measures_of(run: Result, notes: list[str]) -> pd.DataFrame:
     since_update = steps % period
     has_updated = steps - since_update > run.settings.get("learning_starts", 0)  # until then there are no periods
     measures = run.diagnostics.assign(target_age=((age + 0.5) * period - since_update).where(has_updated))
+    measures["shift"] = measures["target_gap"] - measures.get("newest_gap", np.nan)
     return measures.rename(columns={"target_age": AGE_IN_STEPS})
 
 

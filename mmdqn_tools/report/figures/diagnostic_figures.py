@@ -1,64 +1,46 @@
 """Figures of the diagnostics over training: a row of panels for each game, and a line for each algorithm."""
 
+import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, NullLocator
 
+from mmdqn_tools.measurements import SHARE
 from mmdqn_tools.report.diagnostics import AGE_IN_STEPS
-from mmdqn_tools.report.figures.layout import (
-    PAGE_WIDTH,
-    Styles,
-    hide_repeated_steps,
-    line_with_band,
-    new_figure,
-    only,
-    pages,
-    panels,
-    set_ticks,
-    short_number,
-    wrapped,
-)
-from mmdqn_tools.report.read.logs import SHARE
+from mmdqn_tools.report.figures import layout
+from mmdqn_tools.report.figures.layout import Styles, wrapped
 
 VALUES = {"predicted_q": "Predicted Q", "realised_return": "Realised return", "overestimation": "Overestimation"}
 TARGET = {
     "target_gap": "Target gap",
     "copies_gap": "Stored copies' gap",
-    "target_disagreement": "Target disagreement",
-    AGE_IN_STEPS: "Mean target age over a period, in steps",
+    "shift": "Shift",
+    "target_disagreement": "Disagreement",
+    AGE_IN_STEPS: "Age in steps",
 }
-_ONE_SCALE = [("predicted_q", "realised_return"), ("target_gap", "copies_gap")]  # so that the eye can compare them
-SHARE_LABEL = "Older copies' share of the merge"
-ROWS_PER_PAGE = 6
-PANELS_PER_PAGE = 60
-LAYERS_PER_ROW = 5
+ONE_SCALE = {"realised_return": "predicted_q", "copies_gap": "target_gap"}  # so that the eye can compare them
+SIGNED = {"overestimation", "target_gap", "copies_gap", "shift"}
+MOST_ROWS, MOST_COLUMNS = 6, 5
+
+Panels = dict[tuple[str, str], Axes]  # by game and measure
 
 
-def is_one_moment(table: pd.DataFrame) -> bool:
-    """Final models alone, whose marks would all stand on one vertical line. PQN's last step is a little earlier."""
+def fill(figure: Figure, axes: Panels, table: pd.DataFrame, style: Styles) -> None:
+    """The mean over seeds, and their range. Final models alone would all stand on one line, so they go side by side."""
     single_rows = not table.duplicated(["game", "algorithm", "measure"]).any()
-    return single_rows and table["step"].min() >= 0.99 * table["step"].max()
-
-
-def x_label(table: pd.DataFrame) -> str:
-    return f"Algorithms at step {table['step'].max():,}" if is_one_moment(table) else "Steps"
-
-
-def fill(axes: Mapping[tuple[str, str], Axes], table: pd.DataFrame, style: Styles) -> None:
-    """Draw each (game, measure) in its panel: the mean over seeds, and their range."""
-    one_moment, positions = is_one_moment(table), {name: index for index, name in enumerate(style)}
-    for (game, measure, name), rows in table.groupby(["game", "measure", "algorithm"], sort=False):
+    one_moment = single_rows and table["step"].min() >= 0.99 * table["step"].max()  # PQN's last step is a little earlier
+    points = table[["step", "mean", "lowest", "highest"]].to_numpy(float)
+    for (game, measure, name), rows in table.groupby(["game", "measure", "algorithm"], sort=False).indices.items():
         ax, line = axes[game, measure], style[name]
-        steps, mean, lowest, highest = rows[["step", "mean", "lowest", "highest"]].to_numpy(float).T
         if len(rows) > 1:
-            line_with_band(ax, steps, mean, lowest, highest, line, markers=5)
+            layout.line_with_band(ax, points[rows], line, markers=5)
         else:
-            x = [positions[name]] if one_moment else steps
+            step, mean, lowest, highest = points[rows[0]]
+            x = list(style).index(name) if one_moment else step
             ax.vlines(x, lowest, highest, color=line["color"], linewidth=3, alpha=0.35)
             ax.plot(x, mean, **line, markersize=4.5, clip_on=False)
     last_steps = table.groupby("game")["step"].max()
@@ -67,80 +49,61 @@ def fill(axes: Mapping[tuple[str, str], Axes], table: pd.DataFrame, style: Style
             ax.set(xlim=(-0.7, len(style) - 0.3), xticks=[])
         else:
             ax.set_xlim(0, 1.03 * max(last_steps[game], 1))
+    figure.supxlabel(f"Algorithms at step {table['step'].max():,}" if one_moment else "Steps")
 
 
-def by_game_and_measure(table: pd.DataFrame, games: Sequence[str], titles: Mapping[str, str], style: Styles) -> Figure:
-    figure = new_figure(PAGE_WIDTH, 0.5 + len(games) * (1.6 if len(games) <= 3 else 1.2), style)
-    grid = figure.subplots(len(games), len(titles), squeeze=False)
-    for ax in grid.flat:
-        set_ticks(ax, 5)
-    fill(
-        {(game, name): ax for game, row in zip(games, grid, strict=True) for name, ax in zip(titles, row, strict=True)},
-        table,
-        style,
-    )
-    for ax, title in zip(grid[0], titles.values(), strict=True):
-        ax.set_title(wrapped(title, 28 if len(titles) <= 3 else 22))
-    for game, row in zip(games, grid, strict=True):
-        row[0].set_ylabel(wrapped(game, 18))
-        by_name = dict(zip(titles, row, strict=True))
-        for first, second in _ONE_SCALE:
-            if {first, second} <= by_name.keys():
-                by_name[second].sharey(by_name[first])
-                by_name[first].autoscale(axis="y")
-        for name in by_name.keys() & {"overestimation", "target_gap", "copies_gap"}:
-            by_name[name].axhline(0, color="grey", linewidth=0.5, zorder=0)
-        for name in by_name.keys() & {"target_disagreement", AGE_IN_STEPS}:
-            by_name[name].set_ylim(0, 1.05 * max(by_name[name].dataLim.ymax, 1e-3))
-    hide_repeated_steps(list(grid.flat), len(titles))
+def grid(games: Sequence[str], titles: Mapping[str, str], style: Styles) -> tuple[Figure, Panels]:
+    """A panel for each game and measure. Each game starts a new row."""
+    columns = min(len(titles), MOST_COLUMNS)
+    rows_per_game = math.ceil(len(titles) / columns)
+    rows = rows_per_game * len(games)
+    figure = layout.new_figure(layout.PAGE_WIDTH, 0.4 + rows * (1.6 if rows <= 3 else 1.25), style)
+    places, axes = figure.add_gridspec(rows, columns), {}
+    for (game_index, game), (index, measure) in itertools.product(enumerate(games), enumerate(titles)):
+        ax = axes[game, measure] = figure.add_subplot(places[game_index * rows_per_game * columns + index])
+        layout.set_ticks(ax, 5 if columns <= 3 else 3)
+        if game_index == 0 or rows_per_game > 1:
+            ax.set_title(wrapped(titles[measure], 18), y=1)
+        if index % columns == 0:
+            ax.set_ylabel(wrapped(game, 18))
     figure.align_ylabels()
-    figure.supxlabel(x_label(table))
-    return figure
+    return figure, axes
 
 
-def action_gaps(table: pd.DataFrame, games: Sequence[str], style: Styles) -> Figure:
-    figure, axes = panels(games, x_label(table), "Action gap", style)
-    fill({(game, "action_gap"): ax for game, ax in zip(games, axes, strict=True)}, table, style)
+def by_measure(table: pd.DataFrame, games: Sequence[str], titles: Mapping[str, str], style: Styles) -> Figure:
+    measured = set(table["measure"])
+    figure, axes = grid(games, {measure: title for measure, title in titles.items() if measure in measured}, style)
+    for (game, measure), ax in axes.items():
+        if ONE_SCALE.get(measure) in measured:
+            ax.sharey(axes[game, ONE_SCALE[measure]])
+    fill(figure, axes, table, style)
+    for (_, measure), ax in axes.items():
+        if measure in SIGNED:
+            ax.axhline(0, color="grey", linewidth=0.5, zorder=0)
+        elif measure in TARGET:
+            ax.set_ylim(0, 1.05 * max(ax.dataLim.ymax, 1e-3))
     return figure
 
 
 def power_of_ten(value: float, position: float | None = None) -> str:
     """Without a raised exponent, whose type would be too small to print."""
-    return short_number(value) if value > 0.005 else f"1e−{-round(math.log10(value))}"
-
-
-def set_decades(ax: Axes, smallest: float) -> None:
-    lowest = min(math.floor(math.log10(smallest) - 0.1), -1)
-    ax.set_yscale("log")
-    ax.set_ylim(10.0**lowest, 1.5)
-    ax.yaxis.set_major_locator(FixedLocator([10.0**power for power in range(0, lowest - 1, lowest // 4)]))
-    ax.yaxis.set_minor_locator(NullLocator())
-    ax.yaxis.set_major_formatter(power_of_ten)
-    ax.grid(axis="y", alpha=0.3, linewidth=0.5)
+    return layout.short_number(value) if value > 0.005 else f"1e−{-round(math.log10(value))}"
 
 
 def merge_shares(table: pd.DataFrame, games: Sequence[str], layers: Sequence[str], style: Styles) -> Figure:
-    """A panel for each layer, on one logarithmic scale. Each game starts a new row."""
-    columns = min(len(layers), LAYERS_PER_ROW)
-    rows_per_game = math.ceil(len(layers) / columns)
-    rows = rows_per_game * len(games)
-    figure = new_figure(PAGE_WIDTH, 0.3 + rows * (1.5 if rows <= 2 else 1.25), style)
-    grid = figure.add_gridspec(rows, columns)
+    """A panel for each layer, on one logarithmic scale."""
+    figure, axes = grid(games, {layer: layer.removeprefix(SHARE) for layer in layers}, style)
     smallest = table[["mean", "lowest"]].where(lambda shares: shares > 0).min(axis=None)
-    axes = {}
-    for game_index, game in enumerate(games):
-        for index, layer in enumerate(layers):
-            ax = axes[game, layer] = figure.add_subplot(grid[game_index * rows_per_game * columns + index])
-            ax.set_title(wrapped(layer.removeprefix(SHARE), 18), y=1)
-            set_ticks(ax, 3)
-            set_decades(ax, smallest)
-            if index % columns:
-                ax.tick_params(labelleft=False)
-            else:
-                ax.set_ylabel(wrapped(game, 18))
-    fill(axes, table.assign(lowest=np.maximum(table["lowest"], smallest / 100)), style)
-    figure.supxlabel(x_label(table))
-    figure.supylabel(SHARE_LABEL)
+    lowest = min(math.floor(math.log10(smallest) - 0.1), -1)
+    for ax in axes.values():
+        ax.set(yscale="log", ylim=(10.0**lowest, 1.5))
+        ax.yaxis.set_major_locator(FixedLocator([10.0**power for power in range(0, lowest - 1, lowest // 4)]))
+        ax.yaxis.set_minor_locator(NullLocator())
+        ax.yaxis.set_major_formatter(power_of_ten)
+        ax.tick_params(labelleft=bool(ax.get_ylabel()))
+        ax.grid(axis="y", alpha=0.3, linewidth=0.5)
+    fill(figure, axes, table.assign(lowest=table["lowest"].clip(lower=smallest / 100)), style)
+    figure.supylabel("Older copies' share of the merge")
     return figure
 
 
@@ -149,21 +112,22 @@ def parts(
 ) -> Iterator[tuple[str, pd.DataFrame, Sequence[str], Styles]]:
     """For each page: its file's name, its rows of the table, its games, and the algorithms that it shows."""
     table = table[table["measure"].isin(measures)]
-    for page, games in pages(name, sorted(set(table["game"]), key=str.casefold), most_games):
+    for page, games in layout.pages(name, table["game"], most_games):
         rows = table[table["game"].isin(games)]
-        yield page, rows, games, only(style, rows["algorithm"])
+        yield page, rows, games, layout.only(style, rows["algorithm"])
 
 
 def draw(table: pd.DataFrame, style: Styles) -> Iterator[tuple[str, Figure]]:
     for name, titles in ("diagnostics_values", VALUES), ("diagnostics_target", TARGET):
-        for page, rows, games, lines in parts(name, table, list(titles), ROWS_PER_PAGE, style):
-            measured = {measure: title for measure, title in titles.items() if measure in set(rows["measure"])}
-            yield page, by_game_and_measure(rows, games, measured, lines)
-    for page, rows, games, lines in parts("diagnostics_action_gap", table, ["action_gap"], PANELS_PER_PAGE, style):
-        yield page, action_gaps(rows, games, lines)
+        for page, rows, games, lines in parts(name, table, list(titles), MOST_ROWS, style):
+            yield page, by_measure(rows, games, titles, lines)
+    for page, rows, games, lines in parts("diagnostics_action_gap", table, ["action_gap"], layout.GAMES_PER_PAGE, style):
+        figure, axes = layout.panels(games, "", "Action gap", lines)
+        fill(figure, {(game, "action_gap"): ax for game, ax in zip(games, axes, strict=True)}, rows, lines)
+        yield page, figure
 
     layers = [measure for measure in table["measure"].unique() if measure.startswith(SHARE)]
-    games_per_page = max(1, ROWS_PER_PAGE // max(1, math.ceil(len(layers) / LAYERS_PER_ROW)))
+    games_per_page = max(1, MOST_ROWS // max(1, math.ceil(len(layers) / MOST_COLUMNS)))
     merged = table[table["mean"] > 0]  # a memory of one copy has no older ones, and 0 has no place on this scale
     for page, rows, games, lines in parts("diagnostics_merge", merged, layers, games_per_page, style):
         yield page, merge_shares(rows, games, layers, lines)

@@ -14,10 +14,10 @@ from mmdqn_tools.report.study import Study
 
 
 def draw(study: Study) -> Iterator[tuple[str, Figure]]:
-    """Each figure that the runs allow. The study's notes say why any other is missing."""
+    """Each figure that the runs allow, and that can say something."""
     style = styles(list(study.labels), study.labels)
     yield from score_figures.draw(study, only(style, study.algorithms))
-    yield from game_figures.draw(study, only(style, study.algorithms))
+    yield from game_figures.draw(study, style)
     if "scalars" in study.plotted:
         yield from game_figures.scalar_figures(study, style)
     if "diagnostics" in study.plotted:
@@ -33,9 +33,9 @@ def note_missing_letters(study: Study) -> None:
         study.notes.append(f"The figures' font lacks letters of {', '.join(unprintable)}. --labels renames an algorithm.")
 
 
-def write_figures(study: Study, folder: Path) -> list[str]:
-    """Return their names."""
-    names = []
+def write_figures(study: Study, folder: Path) -> dict[str, float]:
+    """Return the width in inches of each, by its name."""
+    widths = {}
     with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # one note says it for all
         note_missing_letters(study)
@@ -45,5 +45,5 @@ def write_figures(study: Study, folder: Path) -> list[str]:
                 figure.set_layout_engine(None)
             figure.savefig(folder / f"{name}.png")
             figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
-            names.append(name)
-    return names
+            widths[name] = figure.get_figwidth()
+    return widths

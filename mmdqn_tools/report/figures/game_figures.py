@@ -1,98 +1,67 @@
 """Figures with a panel for each game: learning curves, logged scalars, and predicted value against return."""
 
-import itertools
 import re
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
-import pandas as pd
 from matplotlib.figure import Figure
 
 from mmdqn_tools.games import GAME_SETS
 from mmdqn_tools.report.bins import bin_edges, bin_means, by_seed, over_seeds
-from mmdqn_tools.report.figures import zoo
-from mmdqn_tools.report.figures.layout import (
-    Styles,
-    grid_columns,
-    hide_repeated_steps,
-    line_with_band,
-    only,
-    pages,
-    panels,
-    short_number,
-    wrapped,
-)
+from mmdqn_tools.report.figures import layout, zoo
+from mmdqn_tools.report.figures.layout import Styles, only, pages
 from mmdqn_tools.report.result import Result, grouped
 from mmdqn_tools.report.study import Study
 
-GAMES_PER_PAGE = 60
 CROWDED = 9  # with more panels than this, marks are finer
 RUN_MARK: dict = {"linestyle": "", "markeredgecolor": "white", "markeredgewidth": 0.4, "zorder": 3}
-ZOO_LINE: dict = {"label": zoo.LABEL, "color": "#BBBBBB", "linewidth": 2.5, "zorder": 0}
+ZOO_LINE: dict = {"label": "RL Zoo DQN", "color": "#BBBBBB", "linewidth": 2.5, "zorder": 0}
+POINT = ["step", "mean", "lowest", "highest"]
 
-_Curves = dict[str, dict[str, pd.DataFrame]]  # by game and algorithm: step, mean, lowest, highest, and the runs' end
-
-
-def binned_returns(runs: Sequence[Result]) -> pd.DataFrame:
-    """Bins × seeds: the mean return of the playthroughs that end in each bin."""
-    edges, columns = bin_edges(runs), []
-    for run in runs:
-        assert run.episodes is not None
-        columns.append(bin_means(run.episodes["global_step"].to_numpy(), run.episodes["episodic_return"].to_numpy(), edges))
-    return by_seed(columns, edges)
+Cell = tuple[str, str]  # a game and an algorithm
+Curve = tuple[np.ndarray, int]  # its points, and the step at which its runs end
 
 
-def logged(study: Study, game: str, algorithm: str) -> list[Result]:
-    return [run for run in study.cells.get((game, algorithm), []) if run.episodes is not None]
+def cells_of(runs: Sequence[Result]) -> dict[Cell, list[Result]]:
+    return grouped(runs, lambda run: (run.game, run.algorithm))
 
 
-def last_step(study: Study, game: str) -> int:
-    return max(run.steps for name in study.algorithms for run in logged(study, game, name))
-
-
-def zoo_curves(study: Study, games: Sequence[str]) -> dict[str, pd.Series]:
-    curves = {game: zoo.curve_until(game, last_step(study, game)) for game in games if study.extras.zoo}
-    return {game: curve for game, curve in curves.items() if len(curve) > 1}
-
-
-def _views(curves: _Curves) -> list[tuple[str, str, float]]:
+def views(curves: Mapping[Cell, Curve], games: Sequence[str]) -> list[tuple[str, str, int]]:
     """Each panel's game, title and last step. A lone game whose longest curve would squeeze most others gets a close-up."""
-    ends = {game: [curve["end"].max() for curve in lines.values() if len(curve)] or [1] for game, lines in curves.items()}
-    views = [(game, game, max(steps)) for game, steps in ends.items()]
-    if len(views) == 1:
-        ((game, _, longest),) = views
-        if (usual := statistics.median_high(ends[game])) <= longest / 2:
-            return [(game, f"{game}, the first {short_number(usual)} steps", usual), (game, f"{game}, all steps", longest)]
-    return views
+    ends = {game: [end for (its_game, _), (_, end) in curves.items() if its_game == game] for game in games}
+    first = games[0]
+    usual, longest = statistics.median_high(ends[first]), max(ends[first])
+    if len(games) == 1 and usual <= longest / 2:
+        close_up = f"{first}, the first {layout.short_number(usual)} steps"
+        return [(first, close_up, usual), (first, f"{first}, all steps", longest)]
+    return [(game, game, max(ends[game])) for game in games]
 
 
-def _curve_panels(curves: _Curves, y_label: str, style: Styles, landmarks: Mapping[str, pd.Series]) -> Figure:
-    views = _views(curves)
-    figure, axes = panels([title for _, title, _ in views], "Steps", y_label, style | ({"": ZOO_LINE} if landmarks else {}))
-    crowded = len(views) > CROWDED
-    marks = {"linewidth": 0.8, "markersize": 2} if crowded else {"linewidth": 1.3, "markersize": 4} if len(curves) == 1 else {}
-    for ax, (game, _, end) in zip(axes, views, strict=True):
+def curve_panels(curves: Mapping[Cell, Curve], games: Sequence[str], y_label: str, style: Styles, with_zoo: bool) -> Figure:
+    shown, style = views(curves, games), only(style, (name for _, name in curves))
+    landmarks = [zoo.curve_until(game, end) if with_zoo else np.empty((0, 2)) for game, _, end in shown]
+    legend = style | ({"": ZOO_LINE} if any(map(len, landmarks)) else {})
+    figure, axes = layout.panels([title for _, title, _ in shown], "Steps", y_label, legend)
+    crowded = len(games) > CROWDED
+    marks = {"linewidth": 0.8, "markersize": 2} if crowded else {"linewidth": 1.3, "markersize": 4} if len(games) == 1 else {}
+    for ax, (game, _, end), landmark in zip(axes, shown, landmarks, strict=True):
         for name, line in style.items():
-            if name in curves[game]:
-                columns = curves[game][name][["step", "mean", "lowest", "highest"]].to_numpy(float)
-                steps, mean, lowest, highest = columns[columns[:, 0] <= end].T
-                line_with_band(ax, steps, mean, lowest, highest, line | marks, 3 if crowded else 6)
-        if game in landmarks:
-            landmark = landmarks[game][landmarks[game].index <= end]
-            ax.plot(landmark.index, landmark.to_numpy(), **ZOO_LINE)
-        ax.set_xlim(0, end)
+            if (game, name) in curves:
+                points, _ = curves[game, name]
+                layout.line_with_band(ax, points[points[:, 0] <= end], line | marks, 3 if crowded else 6)
+        if len(landmark):
+            ax.plot(*landmark.T, **ZOO_LINE)
+        ax.set_xlim(0, max(end, 1))
     if crowded:
-        hide_repeated_steps(axes, grid_columns(len(views)))
+        layout.hide_repeated_steps(axes, layout.grid_columns(len(games)))
     return figure
 
 
-def learning_curves(study: Study, games: Sequence[str], style: Styles) -> Figure:
-    curves: _Curves = {game: {} for game in games}
-    for game, name in itertools.product(games, style):
-        if runs := logged(study, game, name):
-            curves[game][name] = over_seeds(binned_returns(runs)).assign(end=max(run.steps for run in runs))
-    return _curve_panels(curves, "Episodic return", style, zoo_curves(study, games))
+def learning_curve(runs: Sequence[Result]) -> Curve:
+    edges, logs = bin_edges(runs), [run.episodes for run in runs if run.episodes is not None]
+    means = [bin_means(log["global_step"].to_numpy(), log["episodic_return"].to_numpy(), edges) for log in logs]
+    return over_seeds(by_seed(means, edges))[POINT].to_numpy(float), max(run.steps for run in runs)
 
 
 def scalar_files(tags: Sequence[str]) -> dict[str, str]:
@@ -108,64 +77,50 @@ def scalar_files(tags: Sequence[str]) -> dict[str, str]:
 
 def scalar_figures(study: Study, style: Styles) -> Iterator[tuple[str, Figure]]:
     table = study.plotted["scalars"]
-    cells = grouped(study.results or study.extras.diagnosed, lambda run: (run.game, run.algorithm))
+    ends = {cell: max(run.steps for run in runs) for cell, runs in cells_of(study.results or study.extras.diagnosed).items()}
     for tag, file in scalar_files(study.extras.scalars).items():
-        rows = table[table["tag"] == tag]
-        for page, games in pages(file, sorted(set(rows["game"]), key=str.casefold), GAMES_PER_PAGE):
-            curves: _Curves = {game: {} for game in games}
-            for (game, name), curve in rows[rows["game"].isin(games)].groupby(["game", "algorithm"]):
-                curves[game][name] = curve.assign(end=max(run.steps for run in cells[game, name]))
-            yield page, _curve_panels(curves, wrapped(tag, 30), only(style, rows["algorithm"]), {})
+        groups = table[table["tag"] == tag].groupby(["game", "algorithm"])
+        curves = {cell: (rows[POINT].to_numpy(float), ends[cell]) for cell, rows in groups}
+        for page, games in pages(file, (game for game, _ in curves)):
+            yield page, curve_panels(curves, games, layout.wrapped(tag, 30), style, with_zoo=False)
 
 
-def value_against_return(study: Study, games: Sequence[str], style: Styles) -> Figure:
-    figure, axes = panels(games, "Mean predicted Q", "Episodic return", style)
+def late_values(run: Result, window: int) -> np.ndarray:
+    """The predicted Q and the return of each playthrough in the final window."""
+    late = run.late_games(window)
+    points = np.column_stack([late["q_value"], late["episodic_return"]])
+    return points[~np.isnan(points).any(axis=1)]
+
+
+def value_against_return(points: Mapping[Result, np.ndarray], games: Sequence[str], style: Styles) -> Figure:
+    cells = cells_of(list(points))
+    style = only(style, (name for game, name in cells if game in games))
+    figure, axes = layout.panels(games, "Mean predicted Q", "Episodic return", style)
     crowded = len(games) > CROWDED  # so many dots are kept as an image, or the PDF is slow to open
-    dot, mark = (3, 3) if crowded else (5, 8) if len(games) == 1 else (3, 5)
+    dot, mark, alpha = (3, 3, 0.2) if crowded else (5, 8, 0.3) if len(games) <= 2 else (3, 5, 0.2)
     for ax, game in zip(axes, games, strict=True):
         for name, line in style.items():
-            late = [run.late_games(study.window).dropna()[["q_value", "episodic_return"]] for run in logged(study, game, name)]
-            if points := [games.to_numpy() for games in late if len(games)]:
-                ax.plot(
-                    *np.vstack(points).T,
-                    ".",
-                    color=line["color"],
-                    alpha=0.3 if len(games) == 1 else 0.2,
-                    markersize=dot,
-                    rasterized=crowded,
-                )
-                x, y = np.transpose([seed.mean(axis=0) for seed in points])
-                ax.plot(x, y, **{**line, **RUN_MARK}, markersize=mark)
+            if seeds := [points[run] for run in cells.get((game, name), [])]:
+                ax.plot(*np.vstack(seeds).T, ".", color=line["color"], alpha=alpha, markersize=dot, rasterized=crowded)
+                ax.plot(*np.transpose([seed.mean(axis=0) for seed in seeds]), **(line | RUN_MARK), markersize=mark)
     return figure
-
-
-def figure4_runs(study: Study, runs: Sequence[Result]) -> list[Result]:
-    """Those with Q-values, on the paper's six games if they are all there."""
-    with_q = {run for run in runs if run.late_games(study.window)["q_value"].notna().any()}
-    if without := [run.source for run in runs if run not in with_q]:
-        which = ", ".join(without) if with_q else "every run"
-        study.notes.append(f"Left out of Figure 4, for lack of Q-values in the final window: {which}.")
-    six = {*GAME_SETS["figure4"]}
-    has_six = six <= {run.game for run in with_q}
-    return [run for run in runs if run in with_q and (run.game in six or not has_six)]
-
-
-def games_of(runs: Sequence[Result]) -> list[str]:
-    return sorted({run.game for run in runs}, key=str.casefold)
 
 
 def draw(study: Study, style: Styles) -> Iterator[tuple[str, Figure]]:
     runs = [run for run in study.results if run.episodes is not None]
-    if bare := len(study.results) - len(runs):
-        study.notes.append(
-            f"Learning curves, the IQM over training and Figure 4 leave out the {bare} run(s) with scores alone."
-        )
-    if study.extras.zoo and not zoo_curves(study, games_of(runs)):
+    if runs and len(runs) < len(study.results):
+        study.notes.append("The curves and Figure 4 leave out the runs that have a score alone.")
+    if study.extras.zoo and not any(len(zoo.curve_until(run.game, run.steps)) for run in runs):
         needed = f"learning curves of over {zoo.BIN_STEPS // 2:,} steps on one of {', '.join(zoo.curves())}"
         study.notes.append(f"--zoo draws nothing, as it needs {needed}.")
-    for name, games in pages("learning_curves", games_of(runs), GAMES_PER_PAGE):
-        yield name, learning_curves(study, games, only(style, (run.algorithm for run in runs)))
-    with_q = figure4_runs(study, runs)
-    in_order = GAME_SETS["figure4"] if {*games_of(with_q)} == {*GAME_SETS["figure4"]} else games_of(with_q)
-    for name, games in pages("figure4", in_order, GAMES_PER_PAGE):
-        yield name, value_against_return(study, games, only(style, (run.algorithm for run in with_q)))
+    curves = {cell: learning_curve(seeds) for cell, seeds in cells_of(runs).items()}
+    for page, games in pages("learning_curves", (run.game for run in runs)):
+        yield page, curve_panels(curves, games, "Episodic return", style, study.extras.zoo)
+
+    points = {run: values for run in runs if len(values := late_values(run, study.window))}
+    if without := [run.source for run in runs if run not in points]:
+        which = ", ".join(without) if points else "every run"
+        study.notes.append(f"Left out of Figure 4, for lack of Q-values in the final window: {which}.")
+    with_q, papers_six = {run.game for run in points}, list(GAME_SETS["figure4"])
+    for page, games in [("figure4", papers_six)] if with_q.issuperset(papers_six) else pages("figure4", with_q):
+        yield page, value_against_return(points, games, style)

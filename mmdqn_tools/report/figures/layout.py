@@ -3,9 +3,9 @@
 import itertools
 import math
 import textwrap
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
@@ -28,6 +28,13 @@ STYLE: dict = {
     "axes.titlesize": TYPE,
     "figure.labelsize": TYPE,
     "legend.fontsize": SMALL_TYPE,
+    "legend.frameon": False,
+    "legend.handlelength": 1.6,
+    "legend.handletextpad": 0.4,
+    "legend.columnspacing": 1,
+    "legend.labelspacing": 0.3,
+    "legend.borderpad": 0.2,
+    "legend.borderaxespad": 0,
     "xtick.labelsize": SMALL_TYPE,
     "ytick.labelsize": SMALL_TYPE,
     "axes.titlepad": 3,
@@ -46,6 +53,8 @@ STYLE: dict = {
     "text.hinting": "none",  # so that text is as wide in the PDF as when the figure was laid out
 }
 
+GAMES_PER_PAGE = 60
+
 Styles = dict[str, dict]  # for each algorithm, the properties of its lines
 
 
@@ -59,17 +68,13 @@ def styles(algorithms: Sequence[str], labels: Mapping[str, str] | None = None) -
             "color": COLOURS[slot % len(COLOURS)],
             "marker": "os^DvPX<>ph"[slot % 11],
             "linestyle": ["-", "--", ":", "-."][slot // len(COLOURS) % 4],
-            **({"label": labels[name]} if labels else {}),
+            "label": labels[name] if labels else default_label(name),
         }
         for name, slot in slots.items()
     }
 
 
-def label_of(name: str, style: Styles) -> str:
-    return style[name].get("label") or default_label(name)
-
-
-def only(style: Styles, algorithms: Any) -> Styles:
+def only(style: Styles, algorithms: Iterable[str]) -> Styles:
     present = set(algorithms)
     return {name: line for name, line in style.items() if name in present}
 
@@ -86,31 +91,15 @@ def text_width(text: str) -> float:
 
 def new_figure(width: float, height: float, legend: Styles) -> Figure:
     """`height` is without the legend, which goes on top in as few rows as the width allows."""
-    labels = [wrapped(label_of(name, legend)) for name in legend]
-    entry_widths = [text_width(label) + 0.35 for label in labels]
-    rows = 0
-    for rows in range(1, len(labels) + 1):
-        columns = math.ceil(len(labels) / rows)
-        if sum(sorted(entry_widths)[-columns:]) <= width:
-            break
-    lines = max((label.count("\n") + 1 for label in labels), default=0)
-    figure = Figure(figsize=(width, min(height + 0.15 * rows * lines, TALLEST)))
+    figure = Figure(figsize=(width, min(height, TALLEST)))
     figure.set_layout_engine("constrained", w_pad=0.025, h_pad=0.025, wspace=0, hspace=0)
-    if labels:
-        _add_legend(figure, legend, labels, loc="outside upper center", ncols=columns, labelspacing=0.3, borderaxespad=0)
-    return figure
-
-
-def _add_legend(figure: Figure, legend: Styles, labels: Sequence[str], **place: Any) -> None:
-    handles = [Line2D([], [], **line, markersize=4.5) for line in legend.values()]
-    figure.legend(handles, labels, frameon=False, handlelength=1.6, handletextpad=0.4, columnspacing=1, borderpad=0.2, **place)
-
-
-def _with_legend_beside(height: float, legend: Styles) -> Figure:
-    """A page wide, and taller than `height` if the legend needs it."""
-    labels = [wrapped(label_of(name, legend), 26) for name in legend]
-    figure = new_figure(PAGE_WIDTH, max(height, sum(0.2 + 0.13 * label.count("\n") for label in labels)), {})
-    _add_legend(figure, legend, labels, loc="outside right center", labelspacing=0.7)
+    if legend:
+        labels = [wrapped(line["label"]) for line in legend.values()]
+        widest_first = sorted((text_width(label) + 0.35 for label in labels), reverse=True)
+        rows = math.ceil(len(labels) / max(1, int(np.sum(np.cumsum(widest_first) <= width))))
+        handles = [Line2D([], [], **line, markersize=4.5) for line in legend.values()]
+        figure.legend(handles, labels, loc="outside upper center", ncols=math.ceil(len(labels) / rows))
+        figure.set_figheight(min(height + 0.15 * rows * max(label.count("\n") + 1 for label in labels), TALLEST))
     return figure
 
 
@@ -130,27 +119,27 @@ def grid_columns(count: int) -> int:
     return count if count <= 3 else 2 if count == 4 else 3 if count <= 9 else 5 if count <= 30 else 6
 
 
+def one_panel(x_label: str, y_label: str, style: Styles) -> tuple[Figure, Axes]:
+    """A column wide, unless the legend needs the page."""
+    figure = new_figure(COLUMN_WIDTH if len(style) <= len(COLOURS) else PAGE_WIDTH, 2.3, style)
+    ax = figure.add_subplot(xlabel=x_label, ylabel=y_label)
+    set_ticks(ax, 6)
+    return figure, ax
+
+
 def panels(titles: Sequence[str], x_label: str, y_label: str, style: Styles) -> tuple[Figure, list[Axes]]:
-    """Games take a page's width, even one alone, and up to 60 fit a page. A panel without a title takes a column's."""
+    """A page wide, even for one game."""
     columns = grid_columns(len(titles))
     rows = math.ceil(len(titles) / columns)
     row_height = 2.4 if len(titles) <= 2 else 1.6 if columns <= 3 else 1.15
-    if not any(titles):
-        figure = new_figure(COLUMN_WIDTH, 2.3, style)
-    elif len(titles) == 1:
-        figure = _with_legend_beside(row_height + 0.4, style)
-    else:
-        figure = new_figure(PAGE_WIDTH, row_height * rows + 0.2, style)
+    figure = new_figure(PAGE_WIDTH, row_height * rows + 0.2, style)
     grid = figure.add_gridspec(rows, columns)
     axes = [figure.add_subplot(grid[index]) for index in range(len(titles))]
     for ax, title in zip(axes, titles, strict=True):
-        ax.set_title(wrapped(title, 40 if columns == 1 else 102 // columns), y=1, size=TYPE if columns <= 3 else SMALL_TYPE)
-        set_ticks(ax, 6 if columns == 1 else 5 if columns <= 3 else 3)
-    if columns == 1:
-        axes[0].set(xlabel=x_label, ylabel=y_label)
-    else:
-        figure.supxlabel(x_label)
-        figure.supylabel(y_label)
+        ax.set_title(wrapped(title, 102 // columns), y=1, size=TYPE if columns <= 3 else SMALL_TYPE)
+        set_ticks(ax, 5 if columns <= 3 else 3)
+    figure.supxlabel(x_label)
+    figure.supylabel(y_label)
     return figure, axes
 
 
@@ -161,16 +150,21 @@ def hide_repeated_steps(axes: Sequence[Axes], columns: int) -> None:
             ax.tick_params(labelbottom=False)
 
 
-def line_with_band(ax: Axes, x: Any, y: Any, low: Any, high: Any, line: dict, markers: int = 6) -> None:
-    """A few markers tell the lines apart in grey print. Each shape starts elsewhere, so that they do not pile up."""
+def line_with_band(ax: Axes, points: np.ndarray, line: dict, markers: int = 6) -> None:
+    """A point is x, y and the two ends of the band. A few markers tell the lines apart in grey print."""
+    x, y, low, high = points.T
     every = max(1, len(x) // markers)
-    first = COLOURS.index(line["color"]) % every if line["color"] in COLOURS else 0
+    first = COLOURS.index(line["color"]) % every  # each shape starts elsewhere, so that they do not pile up
     ax.plot(x, y, **line, markevery=(first, every), clip_on=len(x) > markers)
     ax.fill_between(x, low, high, color=line["color"], alpha=0.15, linewidth=0)
 
 
-def pages(name: str, items: Sequence[str], most: int) -> list[tuple[str, Sequence[str]]]:
-    """`items` in even parts of at most `most`, under the file names name, name_2 and so on."""
-    count = math.ceil(len(items) / most)
-    size = math.ceil(len(items) / count) if items else 0
-    return [(f"{name}_{page + 1}" if page else name, items[page * size : (page + 1) * size]) for page in range(count)]
+def page_name(name: str, index: int) -> str:
+    return f"{name}_{index + 1}" if index else name
+
+
+def pages(name: str, games: Iterable[str], most: int = GAMES_PER_PAGE) -> list[tuple[str, list[str]]]:
+    """The games in alphabetical order and in even parts of at most `most`, each with the name of its file."""
+    in_order = sorted(set(games), key=str.casefold)
+    parts = np.array_split(in_order, math.ceil(len(in_order) / most)) if in_order else []
+    return [(page_name(name, index), part.tolist()) for index, part in enumerate(parts)]

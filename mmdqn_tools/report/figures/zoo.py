@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-LABEL = "RL Zoo DQN"
 CREDIT = (
     "The grey line is one run of the RL Baselines3 Zoo's DQN (DLR-RM/rl-trained-agents, MIT licence). It has no sticky "
     "actions, a Huber loss, a buffer of 10,000 steps (MsPacman 100,000) and epsilon falling over 1M steps: a landmark, "
@@ -23,10 +22,10 @@ def curves() -> dict[str, pd.Series]:
     return {str(game): rows["score"] for game, rows in table.groupby("game")}
 
 
-def curve_until(game: str, last_step: float) -> pd.Series:
-    """It stops where the user's runs do, so that its later scores do not flatten theirs. It may be empty."""
+def curve_until(game: str, last_step: float) -> np.ndarray:
+    """Its points. It stops where the user's runs do, so that its later scores do not flatten theirs. It may be empty."""
     curve = curves().get(game)
-    if curve is None or last_step < curve.index[0]:
-        return pd.Series(dtype=float)
+    if curve is None or last_step <= curve.index[0]:
+        return np.empty((0, 2))
     steps = np.unique(np.minimum(curve.index, last_step))
-    return pd.Series(np.interp(steps, curve.index, curve), steps)
+    return np.column_stack([steps, np.interp(steps, curve.index, curve)])

@@ -1,17 +1,17 @@
 """Set a table in LaTeX, for the booktabs package, in parts that each fit a page. Text from the input stays text."""
 
 import functools
-import math
+import itertools
 import re
 import textwrap
 import unicodedata
-from collections.abc import Sequence
 from pathlib import Path
 
 import matplotlib
+import numpy as np
 from matplotlib.ft2font import FT2Font
 
-from mmdqn_tools.report.figures.layout import COLUMN_WIDTH, PAGE_WIDTH
+from mmdqn_tools.report.figures.layout import PAGE_WIDTH
 from mmdqn_tools.report.write.printed import Printed
 
 LATEX = {chr(control): " " for control in range(32)}
@@ -37,6 +37,7 @@ SMALLER_WIDTH = 0.95  # of a table in 7 points, relative to 8
 PAGE_LINES = 64
 LONGEST_CELL = 30  # characters in a line of text
 LONGEST_HEADING = 13  # above numbers
+HEADER_LINES = 3
 
 
 def escaped(text: str) -> str:
@@ -44,23 +45,14 @@ def escaped(text: str) -> str:
     return re.sub(r"([-',])(?=\1)", r"\1{}", text.translate(IN_TEXT))
 
 
-def wrap(text: str, most_letters: int) -> list[str]:
-    return textwrap.wrap(text, most_letters, break_on_hyphens=False)
+def wrap(text: str, most_letters: int = LONGEST_CELL) -> list[str]:
+    return [text] if len(text) <= most_letters else textwrap.wrap(text, most_letters, break_on_hyphens=False) or [""]
 
 
-def stacked(text: str, most_letters: int, side: str, anchor: str) -> str:
-    lines = [escaped(line) for line in wrap(text, most_letters)]
-    if len(lines) < 2:
-        return "".join(lines)
-    return rf"\begin{{tabular}}[{anchor}]{{@{{}}{side}@{{}}}}" + r"\\".join(lines) + r"\end{tabular}"
-
-
-def heading_width(table: Printed, column: int) -> int:
-    """A heading is wrapped to the width of its column's cells, but not within a word."""
-    if not table.numeric[column]:
-        return LONGEST_CELL
-    words = table.header[column].split()
-    return min(max(LONGEST_HEADING, *map(len, words), *(len(row[column]) for row in table.rows)), LONGEST_CELL)
+def stacked(lines: list[str], side: str, anchor: str) -> str:
+    if len(lines) == 1:
+        return escaped(lines[0])
+    return rf"\begin{{tabular}}[{anchor}]{{@{{}}{side}@{{}}}}" + r"\\".join(map(escaped, lines)) + r"\end{tabular}"
 
 
 @functools.cache
@@ -72,94 +64,84 @@ def letter_width(letter: str) -> float:
     return 1.063 * font.load_char(ord(stand_in)).linearHoriAdvance / 2**16
 
 
-def text_width(text: str, most_letters: int) -> float:
-    """Of its longest line."""
-    return max((sum(map(letter_width, line)) for line in wrap(text, most_letters)), default=0)
+class Tabular:
+    """Each cell is set and measured once. Row 0 is the header."""
 
+    def __init__(self, table: Printed) -> None:
+        self.is_tight = len(table.rows) >= TIGHT_FROM
+        self.gap = TIGHT_GAP if self.is_tight else GAP
+        self.sides = ["r" if numeric else "l" for numeric in table.numeric]
+        shape = (1 + len(table.rows), len(table.header))
+        self.cells, self.widths, self.heights = np.empty(shape, object), np.empty(shape), np.empty(shape, int)
+        for column, (heading, numeric) in enumerate(zip(table.header, table.numeric, strict=True)):
+            texts = [row[column] for row in table.rows]
+            letters = max(LONGEST_HEADING, *map(len, heading.split() + texts), 0) if numeric else LONGEST_CELL
+            lines = wrap(heading, min(letters, LONGEST_CELL))  # to the width of the numbers, but not within a word
+            self.put(0, column, stacked(lines, self.sides[column], "b"), lines)
+            for row, text in enumerate(texts):
+                if (row, column) in table.bold:
+                    self.put(row + 1, column, rf"\textbf{{\boldmath {text.translate(IN_NUMBERS)}}}", [text], BOLD_WIDTH)
+                elif numeric:
+                    self.put(row + 1, column, text.translate(IN_NUMBERS), [text])
+                else:
+                    self.put(row + 1, column, stacked(wrap(text), "l", "t"), wrap(text))
+        self.every_column = list(range(len(table.header)))
 
-def width(table: Printed, columns: Sequence[int]) -> float:
-    """In points, of a tabular with these columns."""
-    total = (len(columns) - 1) * (TIGHT_GAP if len(table.rows) >= TIGHT_FROM else GAP)
-    for column in columns:
-        cells = [
-            text_width(cells[column], LONGEST_CELL) * (BOLD_WIDTH if (row, column) in table.bold else 1)
-            for row, cells in enumerate(table.rows)
-        ]
-        total += max([text_width(table.header[column], heading_width(table, column)), *cells])
-    return total
+    def put(self, row: int, column: int, latex: str, lines: list[str], stretch: float = 1) -> None:
+        self.cells[row, column], self.heights[row, column] = latex, len(lines)
+        self.widths[row, column] = stretch * max(sum(map(letter_width, line)) for line in lines)
 
+    def inches(self, columns: list[int]) -> float:
+        return (self.widths[:, columns].max(axis=0).sum() + (len(columns) - 1) * self.gap) / POINTS_PER_INCH
 
-def fits_a_column(table: Printed) -> bool:
-    return width(table, range(len(table.header))) <= COLUMN_WIDTH * POINTS_PER_INCH
+    def text(self, rows: list[int], columns: list[int]) -> str:
+        header, *body = [" & ".join(self.cells[row, columns]) + r" \\" for row in [0, *rows]]
+        start = r"\begin{tabular}{@{}" + "".join(self.sides[column] for column in columns) + "@{}}"
+        return "\n".join([start, r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"])
 
+    def in_small_type(self, tabulars: list[str], is_tight: bool, size: str = r"\footnotesize") -> str:
+        setup = rf"{size}\setlength{{\tabcolsep}}{{{(TIGHT_GAP if is_tight else GAP) / 2:g}pt}}"
+        if is_tight and size == r"\footnotesize":
+            setup += r"\renewcommand{\arraystretch}{0.88}"
+        return "{" + setup + "%\n" + "\\par\\medskip\n".join(tabulars) + "}\n"
 
-def cell(table: Printed, row: int, column: int) -> str:
-    text = table.rows[row][column]
-    if not table.numeric[column]:
-        return stacked(text, LONGEST_CELL, "l", "t")
-    number = text.translate(IN_NUMBERS)
-    return rf"\textbf{{\boldmath {number}}}" if (row, column) in table.bold else number
+    def whole(self) -> str:
+        return self.in_small_type([self.text(list(range(1, len(self.cells))), self.every_column)], self.is_tight)
 
+    def column_blocks(self) -> list[list[int]]:
+        """As few blocks of even size as fit the page's width. Each repeats the first column."""
+        for count in self.every_column[1:]:
+            blocks = [[0, *part] for part in np.array_split(self.every_column[1:], count)]
+            if all(self.inches(block) <= PAGE_WIDTH for block in blocks):
+                break
+        return blocks
 
-def tabular(table: Printed, rows: Sequence[int], columns: Sequence[int]) -> str:
-    sides = ["r" if table.numeric[column] else "l" for column in columns]
-    header = [
-        stacked(table.header[column], heading_width(table, column), side, "b")
-        for column, side in zip(columns, sides, strict=True)
-    ]
-    top, *body = [
-        " & ".join(cells) + r" \\" for cells in [header, *([cell(table, row, column) for column in columns] for row in rows)]
-    ]
-    start = r"\begin{tabular}{@{}" + "".join(sides) + "@{}}"
-    return "\n".join([start, r"\toprule", top, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"])
+    def row_blocks(self) -> list[tuple[list[int], int]]:
+        """The rows of each page, and the lines that they take with their header."""
+        blocks: list[list[int]] = [[]]
+        lines = [HEADER_LINES]
+        for row, height in enumerate(self.heights[1:].max(axis=1), start=1):
+            if blocks[-1] and lines[-1] + height > PAGE_LINES:
+                blocks.append([])
+                lines.append(HEADER_LINES)
+            blocks[-1].append(row)
+            lines[-1] += height
+        return list(zip(blocks, lines, strict=True))
 
-
-def in_small_type(tabulars: Sequence[str], rows: int, size: str = r"\footnotesize") -> str:
-    setup = rf"{size}\setlength{{\tabcolsep}}{{{(TIGHT_GAP if rows >= TIGHT_FROM else GAP) / 2:g}pt}}"
-    if rows >= TIGHT_FROM and size == r"\footnotesize":
-        setup += r"\renewcommand{\arraystretch}{0.88}"
-    return "{" + setup + "%\n" + "\\par\\medskip\n".join(tabulars) + "}\n"
-
-
-def whole(table: Printed) -> str:
-    return in_small_type([tabular(table, range(len(table.rows)), range(len(table.header)))], len(table.rows))
-
-
-def column_blocks(table: Printed) -> list[list[int]]:
-    """As few blocks of even size as fit the page's width. Each repeats the first column."""
-    others = range(1, len(table.header))
-    for count in range(1, len(others) + 1):
-        size = math.ceil(len(others) / count)
-        blocks = [[0, *others[start : start + size]] for start in range(0, len(others), size)]
-        if all(width(table, block) <= PAGE_WIDTH * POINTS_PER_INCH for block in blocks):
-            break
-    return blocks
-
-
-def row_blocks(table: Printed) -> list[tuple[list[int], int]]:
-    """The rows of each page, and the lines that they take with their header."""
-    heights = [max(len(wrap(text, LONGEST_CELL)) for text in row) for row in table.rows]
-    header_lines = 3
-    blocks: list[list[int]] = [[]]
-    for row, height in enumerate(heights):
-        if header_lines + sum(heights[other] for other in blocks[-1]) + height > PAGE_LINES and blocks[-1]:
-            blocks.append([])
-        blocks[-1].append(row)
-    return [(rows, header_lines + sum(heights[row] for row in rows)) for rows in blocks]
-
-
-def paged(table: Printed, split_columns: bool) -> list[str]:
-    """The text of each page's file. Blocks of columns share a page, one below the other, while there is room."""
-    every_column = list(range(len(table.header)))
-    only_fits_smaller = SMALLER_WIDTH <= PAGE_WIDTH * POINTS_PER_INCH / width(table, every_column) < 1
-    size = r"\scriptsize" if only_fits_smaller else r"\footnotesize"
-    pages: list[list[str]] = []
-    lines_used: list[int] = []
-    for columns in column_blocks(table) if split_columns and not only_fits_smaller else [every_column]:
-        for rows, lines in row_blocks(table):
-            if not pages or lines_used[-1] + lines > PAGE_LINES:
+    def pages(self, split_columns: bool) -> list[str]:
+        """The text of each page's file. Blocks of columns share a page, one below the other, while there is room."""
+        only_fits_smaller = SMALLER_WIDTH <= PAGE_WIDTH / self.inches(self.every_column) < 1
+        size = r"\scriptsize" if only_fits_smaller else r"\footnotesize"
+        column_blocks = self.column_blocks() if split_columns and not only_fits_smaller else [self.every_column]
+        pages: list[list[str]] = []
+        used: list[int] = []  # lines
+        for columns, (rows, lines) in itertools.product(column_blocks, self.row_blocks()):
+            if not pages or used[-1] + lines > PAGE_LINES:
                 pages.append([])
-                lines_used.append(0)
-            pages[-1].append(tabular(table, rows, columns))
-            lines_used[-1] += lines + 1
-    return [in_small_type(page, max(lines, len(table.rows)), size) for page, lines in zip(pages, lines_used, strict=True)]
+                used.append(0)
+            pages[-1].append(self.text(rows, columns))
+            used[-1] += lines + 1
+        return [
+            self.in_small_type(page, self.is_tight or lines >= TIGHT_FROM, size)
+            for page, lines in zip(pages, used, strict=True)
+        ]

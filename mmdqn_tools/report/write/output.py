@@ -2,31 +2,30 @@
 
 import json
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import pandas as pd
 
+from mmdqn_tools.report.figures.choice import says_something
 from mmdqn_tools.report.figures.draw import write_figures
-from mmdqn_tools.report.notes import Columns, by_kind
+from mmdqn_tools.report.notes import Columns, by_kind, counted
 from mmdqn_tools.report.study import Study
-from mmdqn_tools.report.write import ownership, tables
-from mmdqn_tools.report.write.preview import write_preview
+from mmdqn_tools.report.write import ownership
+from mmdqn_tools.report.write.preview import preview
 from mmdqn_tools.report.write.printed import printed_table
-from mmdqn_tools.report.write.sections import PARTS, Section, score_kind, sections
-
-TABLES = ("runs", "per_game", "table1", "table2", "table3", "margins", "iqm", "pairs", "settings")
-FIGURES = ("figure3", "figure4", "learning_curves", "iqm", "probability", "iqm_curve", "profile")
-PLOTTED = ("per_game_std", "iqm_curve", "profile")
+from mmdqn_tools.report.write.sections import MAIN, PARTS, Section, score_kind, score_sentence, sections
+from mmdqn_tools.report.write.tables import write_tables
 
 
 def usual_files() -> list[str]:
-    """Those of a full study without diagnostics. Nothing else in a report's folder may bear such a name."""
-    names = [f"tables/{name}.{suffix}" for name in TABLES for suffix in ("csv", "tex")]
-    names += [f"tables/{name}.csv" for name in PLOTTED]
-    names += [f"figures/{name}.{suffix}" for name in FIGURES for suffix in ("png", "pdf")]
+    """Those of a full study. Nothing else in a report's folder may bear such a name, or it would pass for a part of it."""
+    endings = {"tables": ("csv", "tex"), "figures": ("png", "pdf")}
+    stems = ["tables/runs", *(stem for titles in PARTS.values() for stem in titles)]
+    names = [f"{stem}.{ending}" for stem in stems for ending in endings[stem.split("/")[0]]]
+    names += [f"tables/{name}.csv" for name in ("per_game_std", "iqm_curve", "profile", "diagnostics")]
     return [*names, "index.html", "summary.json", "preview.tex", ownership.MANIFEST]
 
 
@@ -72,25 +71,36 @@ def summary(study: Study) -> dict[str, Any]:
     }
 
 
-def _page(study: Study, contents: Sequence[Section]) -> str:
-    template = jinja2.Template(Path(__file__).with_name("page.html").read_text("utf-8"), autoescape=True)
+def without_repeats(contents: Sequence[Section], said: set[str]) -> Iterator[Section]:
+    for section in contents:
+        yield section._replace(caption=[piece for piece in section.caption if piece not in said])
+        said = said | set(section.caption)
+
+
+def page(study: Study, contents: Sequence[Section]) -> str:
+    parts: dict[str, list[Section]] = {MAIN: []}
+    for section in without_repeats(contents, {score_sentence(study)}):
+        parts.setdefault(section.part, []).append(section)
     notes = [note for note in study.notes if not isinstance(note, Columns)]
-    return template.render(
+    return jinja2.Template(Path(__file__).with_name("page.html").read_text("utf-8"), autoescape=True).render(
         study=study,
-        parts={part: [section for section in contents if section.part == part] for part in PARTS},
+        parts=parts,
+        scores=score_sentence(study),
         columns=[note for note in study.notes if isinstance(note, Columns)],
         notes=by_kind(notes),
         note_count=len(notes),
+        more_numbers=[name for name in study.plotted if says_something(study, name)],
         printed_table=printed_table,
+        counted=counted,
     )
 
 
 def write_files(study: Study, folder: Path) -> None:
     (folder / "tables").mkdir()
     (folder / "figures").mkdir()
-    contents = sections(study, tables.write_tables(study, folder / "tables"), write_figures(study, folder / "figures"))
-    write_preview(study, contents, folder)
-    (folder / "index.html").write_text(_page(study, contents), "utf-8")
+    contents = sections(study, write_tables(study, folder / "tables"), write_figures(study, folder / "figures"))
+    (folder / "preview.tex").write_text(preview(contents), "utf-8")
+    (folder / "index.html").write_text(page(study, contents), "utf-8")
     (folder / "summary.json").write_text(json.dumps(summary(study), indent=2, allow_nan=False) + "\n")
 
 

@@ -1,140 +1,62 @@
 """The order, titles and captions of a report's tables and figures, for the page and for the LaTeX preview."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from mmdqn_tools.report.bins import BINS
-from mmdqn_tools.report.figures import zoo
+from mmdqn_tools.report.figures import choice, zoo
 from mmdqn_tools.report.figures.game_figures import scalar_files
+from mmdqn_tools.report.figures.layout import COLUMN_WIDTH
 from mmdqn_tools.report.study import Study
 
-SEEDS = "A line is the mean over seeds, and its band spans the lowest to the highest seed."
-INTERVALS = "95% intervals from a bootstrap over each game's seeds"
-
-# Each caption may name {focus}, {baseline}, {window}, {zoo}, {spreads} and {copies}.
-_MAIN = [
-    ("figure", "iqm", "Median, IQM and mean", f"Bars are {INTERVALS}."),
-    (
-        "table",
-        "iqm",
-        "Human-normalised scores",
-        "Random play is 0 and a human tester 1, as tabulated in DeepMind's DQN Zoo. The IQM is the mean of the middle half "
-        f"of all runs; the median and the mean are over games. Every game weighs the same. In brackets are {INTERVALS}.",
-    ),
-    ("figure", "learning_curves", "Learning curves", "Returns in training. " + SEEDS + "{zoo}"),
-    (
-        "figure",
-        "iqm_curve",
-        "IQM over training",
-        f"At each step, a run has the mean return of its last {{window}} steps of training. Bands are pointwise {INTERVALS}.",
-    ),
-]
-_PAPER = [
-    ("table", "table1", "Table 1: ranks", "Ties share the average rank, so a tie for first is nobody's first place."),
-    (
-        "table",
-        "table2",
-        "Table 2: wins and losses",
-        "Games on which {focus} has the higher or the lower mean score. p is from a two-sided sign test: the chance of "
-        "so uneven a count if each game were a coin toss.",
-    ),
-    (
-        "table",
-        "table3",
-        "Table 3: large improvements",
-        "Games with a gain over {baseline} of at least 50% of its absolute score; those of them that the algorithm also "
-        "wins; and those where no other gains as much as 50%.",
-    ),
-    (
-        "figure",
-        "figure3",
-        "Figure 3: normalised scores",
-        "Each game's scores scaled between its worst and its best algorithm.",
-    ),
-    (
-        "figure",
-        "figure4",
-        "Figure 4: predicted value against return",
-        "A dot is a playthrough in the last {window} steps of training, and a marker is the mean of one run.",
-    ),
-]
-_MORE = [
-    (
-        "figure",
-        "profile",
-        "Performance profiles",
-        f"The share of runs above each human-normalised score. Bands are pointwise {INTERVALS}.",
-    ),
-    (
-        "figure",
-        "probability",
-        "Probability of improvement",
-        "The chance that a run of {focus} beats a run of the other algorithm on a random game. A tie counts half. "
-        f"Bars are {INTERVALS}.",
-    ),
-    (
-        "table",
-        "pairs",
-        "Every pair",
-        f"Wins and losses in games with a two-sided sign test, and the probability of improvement with {INTERVALS}.",
-    ),
-    (
-        "table",
-        "per_game",
-        "Scores per game",
-        "Mean ± standard deviation over seeds, with the best mean in bold.{spreads}",
-    ),
-    ("table", "margins", "Margins", "Each winner's gain over the second best, in percent of that score's absolute value."),
-    (
-        "table",
-        "settings",
-        "Settings",
-        "The flags that each algorithm was trained with. A dash means that a flag is absent or unset. Several values "
-        "in a cell are those of different games.",
-    ),
-]
-_DIAGNOSTICS = [
-    (
-        "figure",
-        "diagnostics_values",
-        "Predicted Q and realised return",
-        "The best Q on the states that the agent visits; the discounted, clipped return that followed; and the first minus "
-        f"the second. {SEEDS}",
-    ),
-    ("figure", "diagnostics_action_gap", "Action gap", f"The best Q minus the second best. {SEEDS}"),
-    (
-        "figure",
-        "diagnostics_target",
-        "The target's gap and age",
-        "The target's best Q minus the online network's; {copies}the share of states where the two networks' greedy actions "
-        f"differ; and the target's age in steps, averaged over the period between two target updates. {SEEDS}",
-    ),
-    (
-        "figure",
-        "diagnostics_merge",
-        "The merge by layer",
-        f"The older copies' share of the merge, on a logarithmic scale that leaves out a share of 0. {SEEDS}",
-    ),
-]
-PARTS = {
-    "Main result": _MAIN,
-    "The paper's tables and figures": _PAPER,
-    "In detail": _MORE,
-    "Logged scalars": [],  # a figure for each of --scalars
-    "Diagnostics": _DIAGNOSTICS,
+MAIN = "Main result"
+PARTS = {  # the title of each file, under the headings of the page
+    MAIN: {
+        "figures/iqm": "Human-normalised scores",
+        "tables/iqm": "Human-normalised scores in numbers",
+        "figures/learning_curves": "Learning curves",
+        "figures/iqm_curve": "IQM over training",
+    },
+    "The paper's tables and figures": {
+        "tables/table1": "Table 1: ranks",
+        "tables/table2": "Table 2: wins and losses",
+        "tables/table3": "Table 3: large improvements",
+        "figures/figure3": "Figure 3: normalised scores",
+        "figures/figure4": "Figure 4: predicted value against return",
+    },
+    "In detail": {
+        "figures/profile": "Performance profiles",
+        "figures/probability": "Probability of improvement",
+        "tables/pairs": "Every pair",
+        "tables/per_game": "Scores per game",
+        "tables/margins": "Margins",
+        "tables/settings": "Settings",
+    },
+    "Diagnostics": {
+        "figures/diagnostics_values": "Predicted Q and realised return",
+        "figures/diagnostics_action_gap": "Action gap",
+        "figures/diagnostics_target": "The target's gap and age",
+        "figures/diagnostics_merge": "The merge by layer",
+    },
 }
-CONTENTS = [entry for entries in PARTS.values() for entry in entries]
-_WITHOUT_SCORES = {"learning_curves", "iqm_curve", "figure4", "settings", *(name for _, name, _, _ in _DIAGNOSTICS)}
+FIRST_FOR_FEW_GAMES = ["tables/per_game", "figures/learning_curves"]
+
+BAND = "A line is the mean over seeds, and its band spans the lowest to the highest seed."
+INTERVALS = "Intervals are 95%, from a bootstrap over each game's seeds; with few seeds they are too narrow."
+SCALE = "Random play is 0 and a human tester 1, as tabulated in DeepMind's DQN Zoo."
+IQM = "The IQM is the mean of the middle half of all runs."
+SIGN_TEST = "p is from a two-sided sign test: the chance of so uneven a count if each game were a coin toss."
 
 
 class Section(NamedTuple):
+    part: str
     kind: str  # table or figure
     name: str
     title: str
-    caption: str
+    caption: list[str]  # in pieces, so that the page can say each only once
     files: list[str]  # without their endings: name, and name_2 and so on where it takes more pages
-    part: str = ""  # the heading above it on the page
+    is_narrow: bool  # whether it fits a column
 
 
 def score_kind(study: Study) -> str:
@@ -157,29 +79,99 @@ def score_sentence(study: Study) -> str:
     return " ".join(sentences)
 
 
-def _files(name: str, written: Sequence[str]) -> list[str]:
-    return [file for file in written if re.fullmatch(rf"{name}(_\d+)?", file)]
+def when(condition: bool, text: str) -> str:
+    return text if condition else ""
 
 
-def sections(study: Study, tables: Sequence[str], figures: Sequence[str]) -> list[Section]:
-    """Those that have a file among `tables` and `figures`."""
-    given_spreads = any(run.spread >= 0 for run in study.results)
-    measures = set(study.plotted["diagnostics"]["measure"]) if "diagnostics" in study.plotted else set()
-    words = {
-        "focus": study.labels.get(study.focus),
-        "baseline": study.labels.get(study.baseline),
-        "window": f"{study.window:,}",
-        "zoo": f" {zoo.CREDIT}" if study.extras.zoo else "",
-        "spreads": " A score that was read with its own ± keeps it." if given_spreads else "",
-        "copies": "the same for the stored copies, averaged; " if "copies_gap" in measures else "",
+def captions(study: Study) -> dict[str, list[str]]:
+    """By name. A piece is empty where the study lacks what it speaks of."""
+    focus, baseline, window = study.labels.get(study.focus), study.labels.get(study.baseline), f"{study.window:,}"
+    games, scores, seeds = len(study.means), score_sentence(study), choice.has_seeds(study)
+    aggregates = choice.aggregates(study) if "iqm" in study.tables else {}
+    scaled_games = study.tables["iqm"]["games"].iloc[0] if aggregates else 0
+    diagnostics = study.plotted.get("diagnostics")
+    measures = set() if diagnostics is None else set(diagnostics["measure"])
+    has_intervals = any(all(len(study.cells[game, name]) > 1 for game in study.means.index) for name in study.algorithms)
+
+    band, diagnosed_band = when(seeds, BAND), when(diagnostics is not None and diagnostics["seeds"].max() > 1, BAND)
+    intervals, sign_test = when(has_intervals, INTERVALS), when(games >= choice.SIGN_TEST_GAMES, SIGN_TEST)
+    over_games = f"The {'median and the mean are' if 'median' in aggregates else 'mean is'} over {scaled_games} games."
+    on_a_game = when(games > 1, " on a random game")
+    return {
+        "iqm": [SCALE, when("iqm" in aggregates, IQM), when(scaled_games > 1, over_games), intervals, scores],
+        "learning_curves": ["Returns in training.", band, when(study.extras.zoo, zoo.CREDIT)],
+        "iqm_curve": [f"At each step, a run has the mean return of its last {window} steps of training.", IQM, intervals],
+        "table1": ["Ties share the average rank, so a tie for first is nobody's first place.", scores],
+        "table2": [f"Games on which {focus} has the higher or the lower mean score.", sign_test, scores],
+        "table3": [
+            f"Games with a gain over {baseline} of at least 50% of its absolute score; those of them that the algorithm "
+            "also wins; and those where no other gains as much as 50%.",
+            scores,
+        ],
+        "figure3": ["Each game's scores scaled between its worst and its best algorithm.", scores],
+        "figure4": [f"A dot is a playthrough in the last {window} steps of training, and a marker is the mean of one run."],
+        "profile": ["The share of runs above each human-normalised score.", intervals, scores],
+        "probability": [
+            f"The chance that a run of {focus} beats a run of the other algorithm{on_a_game}.",
+            "A tie counts half.",
+            intervals,
+            scores,
+        ],
+        "pairs": [
+            when(games > 1, "Wins and losses are counted in games."),
+            sign_test,
+            f"The probability is that of a run of the algorithm beating one of its opponent{on_a_game}.",
+            intervals,
+            scores,
+        ],
+        "per_game": [
+            when(seeds, "Mean ± standard deviation over seeds."),
+            when(any(run.spread >= 0 for run in study.results), "A score that was read with its own ± keeps it."),
+            when(len(study.algorithms) > 1, "The best is in bold."),
+            scores,
+        ],
+        "margins": ["Each winner's gain over the second best, in percent of that score's absolute value.", scores],
+        "settings": [
+            "The flags that each algorithm was trained with. A dash means that a flag is absent or unset.",
+            when(len(study.games) > 1, "Several values in a cell are those of different games."),
+        ],
+        "scalars": [f"The mean of the logged values in each of {BINS} bins.", band],
+        "diagnostics_values": [
+            "The best Q on the states that the agent visits; the discounted, clipped return that followed; and the first "
+            "minus the second.",
+            diagnosed_band,
+        ],
+        "diagnostics_action_gap": ["The best Q minus the second best.", diagnosed_band],
+        "diagnostics_target": [
+            "A gap is a network's best Q minus the online network's.",
+            when(
+                "shift" in measures,
+                "The shift is the target's gap minus that of the newest stored copy.",
+            ),
+            "Disagreement is the share of states where the target's greedy action is not the online network's.",
+            "The age is the target's, averaged over the period between two of its updates.",
+            diagnosed_band,
+        ],
+        "diagnostics_merge": [
+            "The older copies' share of the merge, on a logarithmic scale that leaves out a share of 0.",
+            diagnosed_band,
+        ],
     }
-    found = []
-    for part, entries in PARTS.items():
-        for kind, name, title, caption in entries:
-            scores = "" if name in _WITHOUT_SCORES else f" {score_sentence(study)}"
-            files = _files(name, tables if kind == "table" else figures)
-            found.append(Section(kind, name, title, caption.format(**words) + scores, files, part))
-    for tag, name in scalar_files(study.extras.scalars).items():
-        caption = f"The mean of the logged values in each of {BINS} bins. {SEEDS}"
-        found.append(Section("figure", name, f"Scalar {tag}", caption, _files(name, figures), "Logged scalars"))
-    return [section for section in found if section.files]
+
+
+def sections(study: Study, tables: Mapping[str, float], figures: Mapping[str, float]) -> list[Section]:
+    """Those that have a file among `tables` and `figures`, which give each file's width in inches."""
+    entries = {file: (part, title) for part, titles in PARTS.items() for file, title in titles.items()}
+    entries |= {
+        f"figures/{name}": ("Logged scalars", f"Scalar {tag}") for tag, name in scalar_files(study.extras.scalars).items()
+    }
+    if len(study.games) < choice.SIGN_TEST_GAMES:
+        entries = {file: (MAIN, entries.pop(file)[1]) for file in FIRST_FOR_FEW_GAMES} | entries
+    found, pieces = [], captions(study)
+    for file, (part, title) in entries.items():
+        kind, name = file.split("s/")
+        widths = tables if kind == "table" else figures
+        if files := [page for page in widths if re.fullmatch(rf"{name}(_\d+)?", page)]:
+            caption = list(filter(None, pieces.get(name, pieces["scalars"])))
+            found.append(Section(part, kind, name, title, caption, files, widths[name] <= COLUMN_WIDTH))
+    return found

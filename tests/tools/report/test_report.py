@@ -65,21 +65,19 @@ def test_a_score_is_the_mean_of_the_final_window_and_then_of_the_seeds(no_figure
     assert summary_of()["algorithms"]["dqn_atari"]["scores"] == {"Pong": 7}
 
 
-def test_an_even_study_has_no_notes_and_every_file():
+def test_an_even_study_has_no_notes(no_figures):
     for seed in (1, 2):
         write_run(f"a{seed}", seed=seed, games=[(950, seed)])
         write_run(f"b{seed}", "mm_dqn_atari", seed=seed, games=[(950, 4 * seed)])
     summary = summary_of()
     assert summary["notes"] == []
-    assert all(path.stat().st_size for path in output.output_files(Path("out")))
     entry = summary["algorithms"]["mm_dqn_atari"]
     assert (entry["mean_rank"], entry["first_places"], entry["large_improvements"]) == (1, 1, 1)
     assert entry["iqm"] == pytest.approx((6 + 20.7) / (14.6 + 20.7))
     assert entry["against"]["dqn_atari"]["probability"] == 1
 
     summary = summary_of(write_scores([("Pong", "x", 1, 3)]))  # into the same folder
-    assert noted(summary, "scores alone") and noted(summary, "one seed") and noted(summary, "one algorithm")
-    assert {path.stem for path in Path("out/figures").iterdir()} == {"iqm"}
+    assert noted(summary, "one seed") and noted(summary, "one algorithm")
 
 
 def test_every_unusable_run_is_named_and_changes_no_score(no_figures):
@@ -168,7 +166,7 @@ def test_names_stay_text():
     assert "<b>" not in page and "&lt;b&gt;x&lt;/b&gt;" in page
     header, row = csv.reader(Path("out/tables/per_game.csv").read_text().splitlines())
     assert header[1] == "'=1+1" and row == ["'@game", "0.0", "-1.0", "-2.0"]
-    assert r"\_\$\textbackslash{}bad\{\$ 5\% \& {[}a{]}" in Path("out/tables/table1.tex").read_text()
+    assert r"\_\$\textbackslash{}bad\{\$ 5\% \& {[}a{]}" in Path("out/tables/per_game.tex").read_text()
 
 
 def test_an_algorithm_keeps_a_colour_of_its_own():
@@ -182,7 +180,7 @@ def test_a_curve_is_the_mean_over_seeds_and_ends_with_its_own_runs(no_figures):
         write_run(f"short{seed}", "short", seed=seed, steps=300, games=[(5 + 10 * i, i + offset) for i in range(30)])
     write_run("long", "long", steps=2700, games=[(45 + 90 * i, -i) for i in range(30)])
     study = report(Args((Path("runs"),), Path("out"), final_window=200))
-    (ax,) = game_figures.learning_curves(study, ["Pong"], layout.styles(["long", "short"])).axes
+    (ax,) = next(game_figures.draw(study, layout.styles(["long", "short"])))[1].axes
     long, short = (line.get_xydata().tolist() for line in ax.lines)
     assert short == [[5 + 10 * i, i + 2] for i in range(30)]
     assert long == [[45 + 90 * i, -i] for i in range(30)]

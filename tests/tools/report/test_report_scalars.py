@@ -84,7 +84,7 @@ def test_each_tag_has_a_file_of_its_own_that_the_next_report_removes(monkeypatch
         names = [name for name, _ in game_figures.scalar_figures(study, layout.styles(study.algorithms))]
         for name in names:
             (folder / f"{name}.png").write_bytes(bytes(24))
-        return names
+        return dict.fromkeys(names, layout.PAGE_WIDTH)
 
     monkeypatch.setattr("mmdqn_tools.report.write.output.write_figures", write_figures)
     report(Args((Path("runs"),), Path("out"), scalars=tags))

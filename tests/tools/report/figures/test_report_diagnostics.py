@@ -49,8 +49,8 @@ def test_each_measure_is_the_mean_over_seeds():
     }
     assert lines["diagnostics_target"] == {
         ("Target gap", "MM-DQN"): [[500, -2], [1000, -3]],
-        ("Target disagreement", "MM-DQN"): [[500, 0.25], [1000, 0.75]],
-        ("Mean target age over a period, in steps", "MM-DQN"): [[500, 200], [1000, 300]],
+        ("Disagreement", "MM-DQN"): [[500, 0.25], [1000, 0.75]],
+        ("Age in steps", "MM-DQN"): [[500, 200], [1000, 300]],
     }
     assert lines["diagnostics_merge"] == {
         ("stem", "MM-DQN"): [[1000, 0.002]],
@@ -121,3 +121,14 @@ def test_the_newest_copys_gap_reaches_the_table():
     write_diagnosed("new", ["500,,,,,,-3,0.5,,7,2", "1000,,,,,,-4,0.5,,8,1"], layers=",copies_gap,newest_gap")
     table = study_of().plotted["diagnostics"]
     assert table.loc[table["measure"] == "newest_gap", "mean"].tolist() == [2, 1]
+
+
+def test_the_shift_is_taken_in_each_seed_before_its_band():
+    write_diagnosed("a", ["500,,,,,,-3,,,-1", "1000,,,,,,4,,,5"], layers=",newest_gap", seed=1)
+    write_diagnosed("b", ["500,,,,,,7,,,11", "1000,,,,,,0,,,3"], layers=",newest_gap", seed=2)
+    write_diagnosed("no copies", ["500,,,,,,-1,,", "1000,,,,,,-2,,"], "hard")
+    study = study_of()
+    lines = drawn(study)["diagnostics_target"]
+    assert lines["Shift", "MM-DQN"] == [[500, -3], [1000, -2]] and ("Shift", "hard") not in lines
+    table = study.plotted["diagnostics"]
+    assert table.loc[table["measure"] == "shift", ["lowest", "highest"]].to_numpy().tolist() == [[-4, -2], [-3, -1]]

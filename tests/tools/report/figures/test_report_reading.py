@@ -1,8 +1,6 @@
-"""A reader finds the way through the page, the figures and the package."""
+"""A reader finds the way through the figures."""
 
 import itertools
-import re
-from pathlib import Path
 
 import matplotlib.style
 import numpy as np
@@ -11,18 +9,6 @@ from matplotlib.colors import to_rgb
 from report_support import study_of, write_run
 
 from mmdqn_tools.report.figures import game_figures, layout
-from mmdqn_tools.report.write.sections import sections
-
-
-def test_the_page_opens_with_its_contents_and_the_main_result():
-    write_run("a", [(950, 1)])
-    write_run("b", [(950, 2)], algorithm="b")
-    study = study_of()
-    contents, body = Path("out/index.html").read_text("utf-8").split("</nav>")
-    assert re.findall('href="#(.+?)"', contents) == re.findall(' id="(.+?)"', body)
-    assert re.findall(' id="(.+?)"', body)[1:3] == ["table-iqm", "notes"] and 'href="#notes"' in body
-    ordered = sections(study, ["table1", "iqm"], ["figure3", "learning_curves", "iqm"])
-    assert [section.name for section in ordered] == ["iqm", "iqm", "learning_curves", "table1", "figure3"]
 
 
 @pytest.mark.parametrize("longest, ends", [(1500, [1500]), (4000, [1000, 4000])])
@@ -30,7 +16,7 @@ def test_one_game_gets_the_pages_width_and_a_close_up_if_one_run_is_far_longer(l
     for name, steps in {"a": 1000, "b": 1000, "c": longest}.items():
         write_run(name, [(10, 1), (steps, 2)], steps, name)
     with matplotlib.style.context(layout.STYLE):
-        figure = game_figures.learning_curves(study_of(), ["Pong"], layout.styles(["a", "b", "c"]))
+        _, figure = next(game_figures.draw(study_of(), layout.styles(["a", "b", "c"])))
         figure.draw_without_rendering()
     assert [ax.get_xlim()[1] for ax in figure.axes] == ends and all(len(ax.lines) == 3 for ax in figure.axes)
     assert sum(ax.get_position().width for ax in figure.axes) * figure.get_figwidth() > 5

@@ -1,7 +1,7 @@
 """A report replaces and removes only what an earlier report wrote."""
 
+import hashlib
 import json
-import os
 from pathlib import Path
 from unittest import mock
 
@@ -11,7 +11,7 @@ from report_support import HEADER, study_of, summary, write_table
 from mmdqn_tools.report.command import Args, report
 from mmdqn_tools.report.write import output
 
-ONE, TWO = HEADER + "Pong,a,1,3\n", HEADER + "Pong,a,1,3\nPong,b,1,4\n"
+ONE, TWO = HEADER + "Pong,a,1,3\n", HEADER + "Pong,a,1,3\nPong,b,1,4\nPong,b,2,5\n"
 
 
 def contents():
@@ -30,15 +30,6 @@ def assert_refused(name):
     with pytest.raises(SystemExit, match=f"overwrite out/{name}, which"):
         study_of(write_table(TWO))
     assert contents() == before
-
-
-def write_report_without_a_manifest():
-    """What is left of one to go by: its summary, the links of its page, and Matplotlib's mark in its figures."""
-    put("figures/figure4.pdf", "/Creator (Matplotlib)")
-    put("tables/margins.tex")
-    put("index.html", '<title>Atari study</title><a href="figures/figure4.pdf"></a><a href="tables/margins.tex"></a>')
-    keys = ["format_version", "baseline", "final_window", "runs", "games", "compared_games", "algorithms", "notes"]
-    put("summary.json", json.dumps(dict.fromkeys(keys)))
 
 
 @pytest.mark.parametrize(
@@ -65,18 +56,12 @@ def test_an_earlier_report_goes_and_other_files_stay():
     assert [path.read_text() for path in mine] == ["mine"] * 2
 
 
-def test_a_report_without_a_manifest_is_replaced():
-    write_report_without_a_manifest()
+def test_a_manifest_reaches_no_file_outside_the_report():
+    mine = put("../mine.csv")
+    listed = dict.fromkeys(["../mine.csv", "tables/../../mine.csv"], hashlib.sha256(b"mine").hexdigest())
+    put("report_files.json", json.dumps({"sha256_of_report_files": listed}))
     study_of(write_table(ONE))
-    assert not {"out/figures/figure4.pdf", "out/tables/margins.tex"} & contents().keys()
-
-
-@pytest.mark.parametrize("name, later", [("figures/figure3.pdf", 0), ("figures/figure4.pdf", 0), ("tables/margins.tex", 3600)])
-def test_a_change_to_a_report_without_a_manifest_is_refused(name, later):
-    write_report_without_a_manifest()
-    path = put(name)
-    os.utime(path, (path.stat().st_mtime + later,) * 2)
-    assert_refused(name)
+    assert mine.read_text() == "mine"
 
 
 def test_a_failure_leaves_the_earlier_report_whole():

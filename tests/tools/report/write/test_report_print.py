@@ -1,5 +1,6 @@
 """Tables and figures go into a paper as they are."""
 
+import itertools
 import re
 import shutil
 import subprocess
@@ -17,6 +18,7 @@ from mmdqn_tools.games import GAME_SETS
 from mmdqn_tools.report.command import Args, report
 from mmdqn_tools.report.figures import draw as figures
 from mmdqn_tools.report.figures import game_figures, layout
+from mmdqn_tools.report.write import output
 
 PAPER = ["DQN", "LayerNorm DQN", "Averaged DQN", "MM-DQN", "PQN"]
 needs_tex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
@@ -28,7 +30,7 @@ def tex(name):
 
 def test_labels_are_printed_and_keys_stay():
     names = [*ALGORITHMS, "mm_dqn_atari+memory_size=5", "pqn_atari+gamma=0.9"]
-    table = write_table(HEADER + "".join(f"Pong,{name},1,{index}\n" for index, name in enumerate(names)))
+    table = write_table(HEADER + "".join(f"Pong,{name},1,{index}\nQbert,{name},1,5\n" for index, name in enumerate(names)))
     study_of(table, labels=("pqn_atari+gamma=0.9=PQN, γ=0.9", "DQN=Nature DQN"), focus="layernorm dqn")
     printed = [line.split(" & ")[0] for line in tex("table1").splitlines()[5:12]]
     assert printed == ["Nature DQN", *PAPER[1:4], "MM-DQN (memory size 5)", "PQN", r"PQN, \ensuremath{\gamma}=0.9"]
@@ -93,14 +95,15 @@ def test_the_tables_of_57_games_compile_and_fit_their_pages(names):
 
 
 def test_figures_have_a_papers_width_type_and_fonts_and_one_colour_for_each_algorithm(monkeypatch):
-    for seed in (1, 2):
+    for game, seed in itertools.product(["Pong", "Alien", "Boxing"], (1, 2)):
         games = [(step, seed * step / 1000) for step in range(5000, 200_001, 5000)]
-        write_run(f"a{seed}", games, 200_000, "pqn_atari", seed=seed)
-        write_run(f"b{seed}", games, 200_000, r"_my $\own$ 猫", seed=seed)
+        write_run(f"a{game}{seed}", games, 200_000, "pqn_atari", game, seed=seed)
+        write_run(f"b{game}{seed}", games[::2], 200_000, r"_my $\own$ 猫", game, seed=seed)
     drawn, draw = {}, figures.draw
     monkeypatch.setattr(figures, "draw", lambda study: (drawn.update([pair]) or pair for pair in draw(study)))
-    study = report(Args((Path("runs"),), Path("out"), final_window=50_000, zoo=True))
-    assert set(drawn) == {"iqm", "probability", "profile", "iqm_curve", "learning_curves", "figure4"}
+    study = report(Args((Path("runs"),), Path("out"), final_window=50_000, zoo=True, baseline="PQN"))
+    assert set(drawn) == {"iqm", "probability", "profile", "iqm_curve", "learning_curves", "figure3", "figure4"}
+    assert all(path.stat().st_size for path in output.output_files(Path("out")) if "diagnostics" not in path.name)
     colours = set()
     for name, figure in drawn.items():
         pdf = Path(f"out/figures/{name}.pdf").read_bytes()
@@ -112,7 +115,7 @@ def test_figures_have_a_papers_width_type_and_fonts_and_one_colour_for_each_algo
     assert colours == {("PQN", "#CC79A7"), (r"_my $\own$ 猫", "#000000"), ("RL Zoo DQN", "#BBBBBB")}
     assert noted(study, "font lacks", "猫")
 
-    landmark = drawn["learning_curves"].axes[0].lines[-1].get_xydata()
+    landmark = drawn["learning_curves"].axes[2].lines[-1].get_xydata()
     assert landmark[:, 0].tolist() == [50_000, 150_000, 200_000] and (landmark[:, 1] < -19).all()  # Pong, not yet learnt
     assert "RL Zoo DQN" not in summary()["algorithms"] and "Huber loss" in Path("out/index.html").read_text("utf-8")
 
