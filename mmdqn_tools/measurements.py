@@ -67,7 +67,7 @@ def reading(path: Path) -> Iterator[str]:
         yield path.read_text("utf-8-sig")
     except (OSError, ValueError, KeyError, TypeError, csv.Error) as error:
         cause = error.strerror if isinstance(error, OSError) else str(error).strip()
-        raise ValueError(f"its {path.name} is damaged or cannot be read: {cause!s:.200}") from error
+        raise ValueError(f"its {path.name} is damaged or cannot be read: {cause!s:.300}") from error
 
 
 # ---- Evaluation -------------------------------------------------------------------------------------------------------------

@@ -1,7 +1,6 @@
 """Let a network play, step by step."""
 
 import random
-import sys
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -19,16 +18,7 @@ class Step(NamedTuple):
     scores: list[float]  # of the games that ended in this step, or in the reset after it
 
 
-def check_play_flags(games: int, epsilon: float, seed: int) -> None:
-    if games < 1:
-        sys.exit(f"error: --games must be at least 1, not {games}")
-    if not 0 <= epsilon <= 1:
-        sys.exit(f"error: --epsilon must be between 0 and 1, not {epsilon}")
-    if seed < 0:
-        sys.exit(f"error: --seed must be at least 0, not {seed}")
-
-
-def _seed_global_generators(seed: int) -> None:
+def seed_global_generators(seed: int) -> None:
     """A variant's network or wrappers may draw noise."""
     torch.manual_seed(seed)
     np.random.seed(seed % 2**32)

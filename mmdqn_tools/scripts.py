@@ -1,68 +1,68 @@
 """Import a training script from its file."""
 
+import builtins
 import sys
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
-from importlib import invalidate_caches
-from importlib.machinery import PathFinder
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
-from mmdqn_tools.runs import INSTALLED
-
-
-def _take_modules(packages: set[str]) -> dict[str, ModuleType]:
-    """Make Python forget these top-level modules, and all below them."""
-    return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in packages}
+from mmdqn_tools.runs import INSTALLED, read_code
 
 
-def _is_from(folder: Path, name: str) -> bool:
-    module = sys.modules[name]
-    places = [getattr(module, "__file__", None), *getattr(module, "__path__", [])]
-    return any(place and Path(place).parent.resolve() == folder for place in places)
+class OwnModules(MetaPathFinder, Loader):
+    """The modules beside one script, as a package with a unique name to which only their own import statements lead.
+
+    So two scripts can each have a layers.py, also if they import it late. What runs is the text that a run's hash
+    covers, and never cached bytecode or another file of the folder.
+    """
+
+    def __init__(self, folder: Path, code: dict[str, bytes]) -> None:
+        self.folder = folder
+        self.code = code
+        self.package = f"modules_{uuid.uuid4().hex}"
+        self.files = {f"{self.package}/{file}"[:-3].removesuffix("/__init__").replace("/", "."): file for file in code}
+
+    def holds(self, name: str) -> bool:
+        return any(f"{known}.".startswith(f"{name}.") for known in self.files)
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        is_package = self.files.get(name, "__init__.py").endswith("__init__.py")
+        return ModuleSpec(name, self, is_package=is_package) if self.holds(name) else None
+
+    def exec_module(self, module: ModuleType) -> None:
+        if file := self.files.get(module.__name__):
+            self.run(module, self.folder / file, self.code[file])
+
+    def run(self, module: ModuleType, path: Path, source: bytes) -> None:
+        vars(module).update(__file__=str(path), __builtins__=vars(builtins) | {"__import__": self.import_name})
+        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+
+    def import_name(self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
+        top = f"{self.package}.{name.partition('.')[0]}"
+        if level or not self.holds(top):
+            return builtins.__import__(name, globals, locals, fromlist, level)
+        module = builtins.__import__(f"{self.package}.{name}", fromlist=fromlist)
+        return module if fromlist else sys.modules[top]
 
 
-@contextmanager
-def _importing_from(folder: Path) -> Iterator[None]:
-    """Put the folder's modules first, as `python SCRIPT` does. Then forget them, so that no other script gets them."""
-    invalidate_caches()
-    names = {path.name.partition(".")[0] for path in folder.iterdir()} - sys.stdlib_module_names - {"", "__main__"}
-    loaded = names & sys.modules.keys()
-    modules = {name for name in loaded if getattr(PathFinder.find_spec(name, [str(folder)]), "origin", None)}
-    hidden = _take_modules({name for name in modules if not _is_from(folder, name)})
-    before = set(sys.modules)
-    sys.path.insert(0, str(folder))
-    try:
-        yield
-    finally:
-        _take_modules({name for name in (names & sys.modules.keys()) - before if _is_from(folder, name)})
-        sys.modules.update(hidden)
-        sys.path.remove(str(folder))
-
-
-def _run_definitions(path: Path) -> ModuleType:
+def import_script(path: Path) -> ModuleType:
+    """Run the file's definitions, but not its main guard. It gets the modules beside it, as under `python SCRIPT`."""
+    code = read_code(path)
+    modules = OwnModules(path.resolve().parent, code)
+    sys.meta_path.insert(0, modules)
     # dataclasses and tyro look a class's module up in sys.modules. A unique key there cannot hide another module.
     script = ModuleType(f"script_{uuid.uuid4().hex}")
-    script.__file__ = str(path.absolute())
     sys.modules[script.__name__] = script
-    code = compile(path.read_bytes(), script.__file__, "exec", dont_inherit=True)  # cached bytecode could be of another text
-    exec(code, vars(script))
+    modules.run(script, path.absolute(), code[path.resolve().name])
     script.__name__ = path.stem
     return script
-
-
-def import_script(path: Path, neighbours: Path | None = None) -> ModuleType:
-    """Run the file's definitions, but not its main guard. At its top, it may import modules from its folder.
-
-    `neighbours` names another folder to take them from, for a copy of a script that has left them behind.
-    """
-    with _importing_from(neighbours.resolve() if neighbours else path.resolve().parent):
-        return _run_definitions(path)
 
 
 @cache
 def one_of_the_five(name: str) -> ModuleType:
     """As it came with the tools. A plain import would take a file of that name from the current folder."""
-    return _run_definitions(INSTALLED / f"{name}.py")
+    return import_script(INSTALLED / f"{name}.py")

@@ -1,7 +1,5 @@
 """What each reading of the merge would do to the copies in one snapshot or checkpoint of MM-DQN."""
 
-import sys
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -15,7 +13,7 @@ READINGS = ("absolute", "relative", "uniform")
 def require_copies(agent: Agent) -> list[Params]:
     memory = agent.saved.get("memory", [])
     if len(memory) < 2:
-        sys.exit(f"error: {agent.path} holds fewer than two of MM-DQN's copies")
+        raise ValueError(f"{agent.path} holds fewer than two of MM-DQN's copies")
     return memory
 
 

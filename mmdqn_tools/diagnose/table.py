@@ -1,88 +1,108 @@
-"""A run's diagnostics.csv, the settings with which its rows were measured, and what each was measured from."""
+"""A run's diagnostics.csv: which of its rows stay, which are to be measured, and how one is added."""
 
-import csv
 import json
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-import dqn_atari
-from mmdqn_tools._diagnostic_columns import LATER_MEASURES, MEASURES, SHARE
-from mmdqn_tools._each_run import read_rows
-from mmdqn_tools.diagnose._origins import Origin, Origins
-
-COLUMNS = ["global_step", "score", *MEASURES]
-
-
-def _read_measures(path: Path) -> dict[int, dict[str, float]]:
-    rows = {}
-    for cells in read_rows(path, COLUMNS):
-        step = cells.pop("global_step")
-        if not step.isdigit() or int(step) in rows:
-            raise ValueError(f"the step {step!r} is not plain digits, or has two rows")
-        names = [name for name in cells if name in (*COLUMNS, *LATER_MEASURES) or name.startswith(SHARE)]
-        rows[int(step)] = {name: float(cells[name] or "nan") for name in names}
-    return rows
-
-
-def _write_text(path: Path, text: str) -> None:
-    dqn_atari.write_atomically(path, lambda file: file.write(text.encode()))
+from mmdqn_tools import runs
+from mmdqn_tools.diagnose.targets import Rule
+from mmdqn_tools.measurements import (
+    COPY_MEASURES,
+    DIAGNOSTICS,
+    MEASURES,
+    ORIGINS,
+    SETTINGS,
+    Diagnostics,
+    Origin,
+    difference,
+    read_diagnostics,
+    run_id,
+)
+from mmdqn_tools.measuring import Flags
 
 
 class Table:
-    """Rows by step. Those from other weights, another script or other settings are dropped, so that a file never mixes two."""
+    """All rows are of one run, one epsilon and one seed. None is shortened, emptied or dropped without --replace."""
 
-    def __init__(
-        self, folder: Path, settings: dict[str, Any], steps_at_hand: set[int], origins: Origins | None = None
-    ) -> None:
-        self.path = folder / "diagnostics.csv"
-        self.settings_path = folder / "diagnostics.json"
-        self.origins_path = folder / "diagnostics_origins.json"
-        self.settings = settings
-        self.origins = origins or Origins()
+    def __init__(self, folder: Path, flags: Flags, rule: Rule | None, origins: dict[int, Origin]) -> None:
+        self.folder = folder
+        self.flags = flags
+        self.rule = rule
+        self.origins = origins  # of the weights at hand, by step
         self.rows: dict[int, dict[str, float]] = {}
-        self.in_file: dict[int, dict[str, float]] = {}  # stale rows stay there until a new one has been measured
-        self.recorded: dict[str, Origin] = {}  # by step
-        if not self.path.exists():
+        self.records: dict[int, dict[str, Any]] = {}  # what each row is from
+
+    def read(self, config: runs.Config, has_snapshots: bool) -> None:
+        """Keep the stored rows that fit. Raise ValueError if another would be lost."""
+        if not (self.folder / DIAGNOSTICS).exists():
             return
         try:
-            self.in_file = _read_measures(self.path)
-            earlier = json.loads(self.settings_path.read_text()) if self.settings_path.exists() else settings
-            self.recorded = json.loads(self.origins_path.read_text()) if self.origins_path.exists() else {}
-        except (ValueError, csv.Error) as error:
-            raise ValueError(f"cannot read {self.path} or its settings, so it is left as it is: {error}") from error
+            stored = read_diagnostics(self.folder)
+        except ValueError as error:  # it may hold rows whose weights are gone
+            raise ValueError(f"{error}. Mend it, or move it away.") from error
+        for step, row in stored.table.to_dict("index").items():
+            origin = stored.origin(step)
+            is_foreign = difference(origin, Origin(run_id(config)))
+            if not has_snapshots and not is_foreign and step in self.origins:
+                if difference(origin, Origin(weights=self.origins[step].weights)):
+                    del self.origins[step]  # the row is of a deleted snapshot, which held more than the final model does
+            record = {"games": stored.settings.get("games", 0)} | stored.records.get(step, {})
+            other = is_foreign or self.misfit(stored, step, config)
+            if not other and step in self.origins and record["games"] < self.flags.games and self.rule is None:
+                other = "a rule that --rule must now name" if pd.notna(row["target_age"]) else None
+            if not other:
+                self.rows[step], self.records[step] = row, record
+            elif step not in self.origins and not is_foreign:
+                advice = f"Write elsewhere with --out, or move {DIAGNOSTICS} away."
+                raise ValueError(f"step {step} of its {DIAGNOSTICS} is from {other}, and its weights are gone. {advice}")
+            elif not self.flags.replace:
+                advice = "Pass --replace to measure it again, or --out to write elsewhere."
+                raise ValueError(f"step {step} of its {DIAGNOSTICS} is from {other}. {advice}")
 
-        gone = self.in_file.keys() - steps_at_hand - self.origins.foreign
-        if gone and earlier != settings:
-            raise ValueError(f"{self.path} has rows from {earlier} whose weights are gone; use those settings, or move it")
-        if origins and not all(origins.admits(self.recorded.get(str(step))) for step in gone):
-            raise ValueError(f"{self.path} has rows from another run or script, whose weights are gone; move it to start anew")
-        if earlier == settings:
-            current = {step for step in steps_at_hand if not origins or self.recorded.get(str(step)) == origins.by_step[step]}
-            self.rows = {step: row for step, row in self.in_file.items() if step in gone | current}
+    def misfit(self, stored: Diagnostics, step: int, config: runs.Config) -> str | None:
+        """What a stored row of this run is from, if not from what a new one would be."""
+        epsilon, seed = stored.settings.get("epsilon"), stored.settings.get("seed")
+        if (epsilon, seed) != (self.flags.epsilon, self.flags.seed):
+            return f"--epsilon {epsilon} --seed {seed}" if stored.settings else f"unknown settings, as {SETTINGS} is gone"
+        rule = stored.records.get(step, {}).get("rule")
+        if rule and self.rule and rule != self.rule:
+            return f"--rule {rule}"
+        if step in self.origins:
+            return difference(stored.origin(step), self.origins[step])
+        hashes = [origin.script for origin in self.origins.values()] if self.flags.script else runs.script_hashes(config)
+        differences = [difference(stored.origin(step), Origin(script=code or "")) for code in hashes]
+        return differences[0] if differences and all(differences) else None
 
-    def _write_rows(self, rows: dict[int, dict[str, float]]) -> None:
-        if rows:
-            table = pd.DataFrame([{"global_step": step} | rows[step] for step in sorted(rows)])
-            columns = list(dict.fromkeys([*COLUMNS, *LATER_MEASURES, *table.columns]))
-            _write_text(self.path, table.reindex(columns=columns).to_csv(index=False))
-        else:
-            self.path.unlink(missing_ok=True)
-        self.in_file = dict(rows)
+    def games_to_play(self, step: int) -> int:
+        """0 if the row is done."""
+        if step not in self.rows:
+            return self.flags.games
+        games = self.records[step]["games"]
+        if self.flags.replace and (games != self.flags.games or "weights" not in self.records[step]):
+            return self.flags.games
+        if games < self.flags.games or (self.rule and self.lacks_age(step)):
+            return max(games, self.flags.games)
+        return 0
 
-    def drop_foreign_rows(self) -> None:
-        """No new row will take their place."""
-        if self.in_file.keys() & self.origins.foreign:
-            self._write_rows({step: row for step, row in self.in_file.items() if step not in self.origins.foreign})
+    def lacks_age(self, step: int) -> bool:
+        return pd.notna(self.rows[step].get("target_gap")) and pd.isna(self.rows[step].get("target_age"))
 
-    def add(self, step: int, row: dict[str, float]) -> None:
-        if self.in_file.keys() != self.rows.keys():  # a kill between two writes must not leave old rows under a new label
-            self._write_rows(self.rows)
-        self.recorded = {key: origin for key, origin in self.recorded.items() if int(key) in self.rows}
-        if step in self.origins.by_step:
-            self.recorded[str(step)] = self.origins.by_step[step]
+    def add(self, step: int, row: dict[str, float], games: int) -> None:
+        self.write()  # first without the rows that go, so that a kill leaves none of them under new settings
         self.rows[step] = row
-        _write_text(self.settings_path, json.dumps(self.settings))
-        _write_text(self.origins_path, json.dumps(self.recorded, indent=2))
-        self._write_rows(self.rows)
+        self.records[step] = self.origins[step]._asdict() | {"games": games, "rule": self.rule}
+        self.write()
+
+    def write(self) -> None:
+        table = pd.DataFrame([{"global_step": step} | row for step, row in sorted(self.rows.items())])
+        columns = dict.fromkeys(["global_step", "score", *MEASURES, *COPY_MEASURES, *table.columns])
+        games = min((record["games"] for record in self.records.values()), default=self.flags.games)
+        texts = {
+            DIAGNOSTICS: table.reindex(columns=list(columns)).to_csv(index=False),
+            SETTINGS: json.dumps({"games": games, "epsilon": self.flags.epsilon, "seed": self.flags.seed}),
+            ORIGINS: json.dumps(self.records, indent=2),
+        }
+        for name, text in texts.items():
+            runs.write_atomically(self.folder / name, text.encode())

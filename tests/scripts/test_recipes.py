@@ -88,8 +88,8 @@ def test_c51_learns_the_true_q_values_and_the_tools_open_it(monkeypatch):
     flags = dict(total_timesteps=400, gamma=0.5, buffer_size=400, batch_size=8, train_frequency=2, learning_rate=1e-3)
     rooms = train(script, "rooms", n_atoms=21, **flags)
     Path("variant.py").unlink()
-    assert load_agent(run).network.log_probabilities(torch.zeros(1, 4, 84, 84)).shape == (1, 4, 11)
-    q_values = load_agent(rooms, env=TwoRooms()).network(torch.tensor(TwoRooms.STACKS))
+    assert load_agent(run, trust_code=True).network.log_probabilities(torch.zeros(1, 4, 84, 84)).shape == (1, 4, 11)
+    q_values = load_agent(rooms, env=TwoRooms(), trust_code=True).network(torch.tensor(TwoRooms.STACKS))
     assert q_values.numpy() == pytest.approx(TwoRooms.Q, abs=0.1)
 
 

@@ -18,7 +18,7 @@ from support import PROCESSES, ROOT, command, contents, games, same_weights, sca
 import dqn_atari
 import mm_dqn_atari
 import pqn_atari
-from mmdqn_tools import evaluate
+from mmdqn_tools.evaluate import command as evaluate
 
 
 def train_until(name, folder, flags, step, number, save_at, mid_write):

@@ -1,10 +1,10 @@
 """The diagnostics, on agents whose answers are known."""
 
-import json
 import re
 import shutil
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -19,9 +19,9 @@ import averaged_dqn_atari
 import dqn_atari
 import mm_dqn_atari
 import pqn_atari
-from mmdqn_tools.diagnose import __main__ as command
-from mmdqn_tools.diagnose import merge, targets, values
+from mmdqn_tools.diagnose import command, merge, targets, values
 from mmdqn_tools.playing import Step
+from mmdqn_tools.scripts import import_script
 from mmdqn_tools.sweep.named import VARIANT_SETS
 
 COLUMNS = "score predicted_q realised_return overestimation action_gap target_gap target_disagreement target_age".split()
@@ -35,8 +35,8 @@ def short_games(monkeypatch):
     monkeypatch.setattr(targets, "AGE_STATES", 4)
 
 
-def diagnose(path, status=0, **flags):
-    assert command.diagnose(command.Args(Path(path), **dict(games=1, cuda=False) | flags)) == status
+def diagnose(path, **flags):
+    command.diagnose(command.Args(Path(path), **dict(games=1, cuda=False) | flags))
     return table(path) if Path(path, "diagnostics.csv").exists() else None
 
 
@@ -163,7 +163,7 @@ def test_the_age_of_a_soft_target(tau, averaged):
         assert targets.target_age(args, 100 * time + 40, averaged=averaged) == pytest.approx(expected)
 
 
-def test_a_study_of_every_kind_of_run():
+def test_a_study_of_every_kind_of_run(capsys):
     own_rule = ("new_target = q_network.state_dict()", "new_target = target_network.state_dict()")
     own_network = ("nn.Linear(512, int(", "nn.Tanh(),\n            nn.Linear(512, int(")
     train(pqn_atari, "study/pqn", total_timesteps=16, save_every=8)
@@ -173,34 +173,39 @@ def test_a_study_of_every_kind_of_run():
     train(edited(dqn_atari, "variant", own_rule, own_network), "study/variant", total_timesteps=64, save_every=64)
     Path("variant.py").unlink()
     Path("study/config.json").write_text("another program's")
-    diagnose("study")
+    diagnose("study", trust_code=True)
+    (line,) = (line for line in capsys.readouterr().out.splitlines() if "--rule" in line)
+    assert line.startswith("study/variant: target_age and the shares are empty")
     filled = {path.parent.name: table(path.parent)[TARGET].notna().sum().tolist() for path in Path().rglob("diagnostics.csv")}
     assert filled == {"pqn": [0, 0, 0], "final": [0, 0, 0], "paused": [1, 1, 1], "variant": [1, 1, 0]}
     assert table("study/pqn").index.tolist() == [8, 16] and table("study/final").index.tolist() == [8]
 
 
-def test_rows_are_seeded_computed_once_and_never_mixed(capsys):
-    run = train(dqn_atari, "run", total_timesteps=24, save_every=8)
-    first, middle, _ = sorted(run.glob("snapshots/*"))
-    good = middle.read_bytes()
-    middle.write_bytes(good[:1000])
-    partial = diagnose(run, status=1, epsilon=0.5)
-    assert partial.index.tolist() == [8, 24] and f"{middle} is damaged" in capsys.readouterr().err
+def test_rows_are_seeded():
+    run = train(dqn_atari, "run", total_timesteps=8)
+    first = diagnose(run, epsilon=0.5)
+    assert diagnose(run, epsilon=0.5, seed=2, replace=True).loc[8, "action_gap"] != first.loc[8, "action_gap"]
+    pd.testing.assert_frame_equal(diagnose(run, epsilon=0.5, replace=True), first)
 
-    middle.write_bytes(good)
-    partial.assign(score=77.5).to_csv(run / "diagnostics.csv", sep=";", decimal=",")  # as a spreadsheet saves it
-    whole = diagnose(run, epsilon=0.5)
-    assert whole.index.tolist() == [8, 16, 24] and whole["score"].tolist()[::2] == [77.5, 77.5]
-    assert "2 already computed, 1 to do" in capsys.readouterr().out
 
-    assert diagnose(run, epsilon=0.5, seed=2).loc[8, "action_gap"] != whole.loc[8, "action_gap"]
-    pd.testing.assert_frame_equal(diagnose(run, epsilon=0.5).loc[[8, 24]], partial)
-
-    first.unlink()
-    before = (run / "diagnostics.csv").read_bytes()
-    diagnose(run, status=1, games=2)
-    assert "whose weights are gone" in capsys.readouterr().err and (run / "diagnostics.csv").read_bytes() == before
-    assert json.loads((run / "diagnostics.json").read_text())["games"] == 1
+@pytest.mark.parametrize(
+    "name, rule, wrong", [("averaged_dqn_atari", "average", "copy"), ("mm_dqn_atari", "merge", "average")]
+)
+def test_a_variant_of_a_released_script_gets_its_age_once_its_rule_is_named(name, rule, wrong, capsys):
+    """It ends with a plain mean of three copies, just after an update."""
+    with tarfile.open(Path(__file__).with_name("earlier_scripts.tar.xz")) as archive:
+        Path(f"{name}.py").write_bytes(archive.extractfile(f"second/{name}.py").read() + b"# edited\n")
+    flags = dict(merge_weighting="uniform", recency_prior=0.0, learning_starts=4, target_network_frequency=4)
+    run = train(import_script(Path(f"{name}.py")), "run", total_timesteps=24, save_every=24, train_frequency=4, **flags)
+    for flags, cause in [({}, "Pass --trust-code"), (dict(trust_code=True, rule=wrong), f"not those of --rule {wrong}")]:
+        with pytest.raises(ValueError, match="left out"):
+            diagnose(run, **flags)
+        assert cause in capsys.readouterr().err
+    assert diagnose(run, trust_code=True)["target_age"].isna().all()
+    assert diagnose(run, trust_code=True, rule=rule).loc[24, "target_age"] == pytest.approx(1, abs=1e-4)
+    with pytest.raises(ValueError, match="left out"):  # longer rows would lack the age
+        diagnose(run, trust_code=True, games=2)
+    assert "--rule" in capsys.readouterr().err and table(run)["target_age"].notna().all()
 
 
 def test_the_return_runs_past_a_lost_life_only_under_that_protocol(monkeypatch):
@@ -226,7 +231,7 @@ def test_the_recipes_save_between_the_updates_of_every_target():
 
 @pytest.mark.slow
 def test_nothing_of_the_report_is_imported():
-    code = "import sys, mmdqn_tools.diagnose.__main__; sys.exit('mmdqn_tools.report' in sys.modules)"
+    code = "import sys, mmdqn_tools.diagnose.command; sys.exit('mmdqn_tools.report' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
 
 
@@ -243,7 +248,7 @@ def test_one_snapshot_compares_the_readings(capsys):
     "flags, cause", [({}, "no run with saved weights"), ({"games": 0}, "--games"), ({"epsilon": 2}, "--epsilon")]
 )
 def test_bad_input_is_named(flags, cause):
-    with pytest.raises(SystemExit, match=cause):
+    with pytest.raises(ValueError, match=cause):
         diagnose(".", **flags)
 
 

@@ -11,7 +11,9 @@ from torch import nn
 import dqn_atari
 import dqn_atari_layernorm
 from mmdqn_tools.agents import load_agent
-from mmdqn_tools.evaluate import Args, evaluate, summarise
+from mmdqn_tools.evaluate.command import Args, evaluate, summarise
+
+DQN = Path("dqn_atari")
 
 
 @pytest.fixture
@@ -36,8 +38,8 @@ def test_plays_an_agent_of_each_kind(script, monkeypatch, capsys):
 
 def test_follows_a_cleanrl_model_unless_epsilon_says_otherwise(cleanrl_model, monkeypatch):
     limit_frames(monkeypatch, "Freeway", 900)
-    assert evaluate(Args(cleanrl_model, games=1, epsilon=0))[0] >= 1
-    assert evaluate(Args(cleanrl_model.parent, games=1, epsilon=1)) == [0]
+    assert evaluate(Args(cleanrl_model, script=DQN, games=1, epsilon=0))[0] >= 1
+    assert evaluate(Args(cleanrl_model.parent, script=DQN, games=1, epsilon=1)) == [0]
 
 
 def test_the_kept_agent_outplays_the_computer(monkeypatch):
@@ -64,14 +66,14 @@ def test_is_seeded(monkeypatch):
 @pytest.mark.parametrize("name", ["agent.gif", "agent.mp4"])
 def test_writes_a_video(cleanrl_model, monkeypatch, name):
     limit_frames(monkeypatch, "Freeway", 200)
-    evaluate(Args(cleanrl_model, games=1, video=Path(name), video_seconds=2))
+    evaluate(Args(cleanrl_model, script=DQN, games=1, video=Path(name), video_seconds=2))
     frames = imageio.mimread(name)
     assert len(frames) == 30 and frames[0].shape[:2] == (210, 160)
 
 
 def test_a_gif_lasts_as_long_as_the_game_that_it_shows(cleanrl_model, monkeypatch):
     limit_frames(monkeypatch, "Freeway", 200)
-    evaluate(Args(cleanrl_model, games=1, video=Path("agent.gif"), video_seconds=2))
+    evaluate(Args(cleanrl_model, script=DQN, games=1, video=Path("agent.gif"), video_seconds=2))
     with Image.open("agent.gif") as gif:
         assert sum(frame.info["duration"] for frame in ImageSequence.Iterator(gif)) == 2000
 
@@ -91,31 +93,32 @@ def test_damaged_bytes_and_nan_weights_are_refused(cleanrl_model):
     good, weights = cleanrl_model.read_bytes(), torch.load(cleanrl_model)
     middle = len(good) // 2
     cleanrl_model.write_bytes(good[:middle] + bytes([good[middle] ^ 1]) + good[middle + 1 :])
-    with pytest.raises(SystemExit, match="damaged.*checksum"):
+    with pytest.raises(ValueError, match="damaged.*checksum"):
         evaluate(Args(cleanrl_model))
     weights["network.2.bias"][3] = torch.nan
     torch.save(weights, cleanrl_model)
-    with pytest.raises(SystemExit, match="network.2.bias holds NaN"):
+    with pytest.raises(ValueError, match="network.2.bias holds NaN"):
         evaluate(Args(cleanrl_model))
 
 
-def test_a_variant_is_played_with_its_own_network(capsys):
+def test_a_variant_is_played_with_its_own_network():
     """Its weights have the keys and the shapes of DQN's, and it even keeps the file's name."""
     variant = edited(dqn_atari, "dqn_atari", ("stride=4),\n            nn.ReLU()", "stride=4),\n            nn.Tanh()"))
-    run = train(variant, "run", total_timesteps=40)
-    Path("dqn_atari.py").rename("moved.py")
-    assert isinstance(load_agent(run).network.network[1], nn.Tanh)
-    assert "warning" not in capsys.readouterr().err
+    run = train(variant, "run", total_timesteps=8)
+    Path("dqn_atari.py").unlink()
+    assert isinstance(load_agent(run, trust_code=True).network.network[1], nn.Tanh)
 
-    next(run.glob("*.py")).unlink()
-    assert isinstance(load_agent(run, script=Path("moved.py")).network.network[1], nn.Tanh)
-    load_agent(run)
-    assert "pass --script" in capsys.readouterr().err
+
+@pytest.mark.parametrize("flags", [{}, {"env_id": "ALE/Freeway-v5"}])
+def test_cleanrls_run_of_an_ale_id_is_refused_with_the_cause(cleanrl_model, flags):
+    run = shutil.copytree(cleanrl_model.parent, Path("runs/ALE/Freeway-v5__dqn_atari__1__1700000000"))
+    with pytest.raises(ValueError, match="ALE/Freeway-v5: CleanRL trains that with sticky actions at 16 frames a step"):
+        evaluate(Args(run, script=DQN, **flags))
 
 
 def test_a_network_that_returns_no_q_values_is_refused(cleanrl_model):
     edited(dqn_atari, "heads", ("return self.network(frames / 255.0)", "return self.network(frames / 255.0)[:, None]"))
-    with pytest.raises(SystemExit, match="one Q-value for each action"):
+    with pytest.raises(ValueError, match="one Q-value for each action"):
         evaluate(Args(cleanrl_model, script=Path("heads.py")))
 
 
@@ -127,7 +130,10 @@ def test_bad_input_is_named(cleanrl_model):
         "--save-model": Args(Path("empty")),
         "pass --env-id": Args(Path(shutil.copy(cleanrl_model, "."))),
         "damaged": Args(Path("junk.cleanrl_model"), env_id="PongNoFrameskip-v4"),
-        "has 3 actions": Args(cleanrl_model, env_id="PongNoFrameskip-v4"),
+        "has 6 actions": Args(cleanrl_model, env_id="PongNoFrameskip-v4", script=DQN),
+        "cannot make the game 'Pong'": Args(cleanrl_model, env_id="Pong", script=DQN),
+        "--out is for a folder of runs": Args(cleanrl_model, out=Path("out")),
+        "--out must lie outside": Args(Path(), out=Path("out")),
         "--games": Args(cleanrl_model, games=0),
         "--epsilon": Args(cleanrl_model, epsilon=2),
         "--workers": Args(cleanrl_model, workers=0),
@@ -136,5 +142,5 @@ def test_bad_input_is_named(cleanrl_model):
         "--video must": Args(cleanrl_model, video=Path("agent.avi")),
     }
     for message, args in cases.items():
-        with pytest.raises(SystemExit, match=message):
+        with pytest.raises(ValueError, match=message):
             evaluate(args)

@@ -1,13 +1,14 @@
 """A researcher's script, opened by the tools."""
 
 import inspect
+import py_compile
 import sys
 from pathlib import Path
 
 import pytest
 
 import dqn_atari
-from mmdqn_tools.scripts import import_script
+from mmdqn_tools.scripts import import_script, one_of_the_five
 
 SOURCE = """from __future__ import annotations
 from dataclasses import dataclass
@@ -51,3 +52,30 @@ def test_an_edit_shows_at_once_and_nothing_is_written_beside_the_script():
         Path("variant.py").write_text(SOURCE.format(seed))
         assert import_script(Path("variant.py")).Args().seed == seed
     assert list(Path().iterdir()) == [Path("variant.py")]
+
+
+def test_a_late_import_gets_the_scripts_own_module_as_it_was(monkeypatch):
+    monkeypatch.syspath_prepend(".")
+    Path("mine/nets").mkdir(parents=True)
+    Path("nets.py").write_text("OWNER = 'the current folder'")
+    Path("mine/nets/__init__.py").write_text("")
+    Path("mine/nets/constants.py").write_text("OWNER = 'the script'")
+    Path("mine/nets/heads.py").write_text("from .constants import OWNER")
+    Path("mine/variant.py").write_text("def owner():\n    import nets.heads\n    return nets.heads.OWNER")
+    script = import_script(Path("mine/variant.py"))
+    Path("mine/nets/constants.py").write_text("OWNER = 'an edit'")
+    assert script.owner() == "the script" and not list(Path().rglob("__pycache__"))
+
+
+def test_bytecode_beside_a_script_is_not_run():
+    Path("my_losses.py").write_text("OWNER = 'bytecode'")
+    py_compile.compile("my_losses.py", invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH)
+    Path("my_losses.py").write_text("OWNER = 'text'")
+    Path("variant.py").write_text("from my_losses import OWNER")
+    assert import_script(Path("variant.py")).OWNER == "text"
+
+
+def test_one_of_the_five_never_comes_from_the_current_folder(monkeypatch):
+    monkeypatch.syspath_prepend(".")
+    Path("dqn_atari.py").write_text("import cleanrl_utils")
+    assert one_of_the_five.__wrapped__("dqn_atari").__file__ == dqn_atari.__file__

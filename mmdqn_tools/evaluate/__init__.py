@@ -1,0 +1,1 @@
+"""Let saved agents play, and keep a study's scores."""
