@@ -6,17 +6,14 @@ from mmdqn_tools.report.study import Study
 
 FEWEST_GAMES = {"table1": 2, "table2": 2, "table3": 2, "margins": 2, "iqm_curve": 2, "figure3": 3, "profile": 3}
 SIGN_TEST_GAMES = 6  # on fewer, not even a win on every game gives p < 0.05
+FEWEST_SEEDS = 4  # of one game. By chance alone, three seeds all lie above or below three others one time in ten.
 AGGREGATES = {"median": "Median", "iqm": "IQM", "mean": "Mean"}
-
-
-def has_seeds(study: Study) -> bool:
-    return len(study.results) > len(study.cells)
 
 
 def says_something(study: Study, name: str) -> bool:
     """`name` is a table's or a figure's."""
     if name in ("pairs", "probability"):
-        return len(study.means) > 1 or has_seeds(study)
+        return len(study.means) > 1 or min(map(len, study.cells.values())) >= FEWEST_SEEDS
     if name == "table1" and len(study.algorithms) == 1:
         return False
     return len(study.means) >= FEWEST_GAMES.get(name, 0)

@@ -91,7 +91,7 @@ def text_width(text: str) -> float:
 
 def new_figure(width: float, height: float, legend: Styles) -> Figure:
     """`height` is without the legend, which goes on top in as few rows as the width allows."""
-    figure = Figure(figsize=(width, min(height, TALLEST)))
+    figure = Figure(figsize=(width, height))
     figure.set_layout_engine("constrained", w_pad=0.025, h_pad=0.025, wspace=0, hspace=0)
     if legend:
         labels = [wrapped(line["label"]) for line in legend.values()]
@@ -99,7 +99,8 @@ def new_figure(width: float, height: float, legend: Styles) -> Figure:
         rows = math.ceil(len(labels) / max(1, int(np.sum(np.cumsum(widest_first) <= width))))
         handles = [Line2D([], [], **line, markersize=4.5) for line in legend.values()]
         figure.legend(handles, labels, loc="outside upper center", ncols=math.ceil(len(labels) / rows))
-        figure.set_figheight(min(height + 0.15 * rows * max(label.count("\n") + 1 for label in labels), TALLEST))
+        legend_height = 0.15 * rows * max(label.count("\n") + 1 for label in labels)
+        figure.set_figheight(min(height, TALLEST - min(legend_height, 1)) + legend_height)  # a huge legend outgrows the page
     return figure
 
 

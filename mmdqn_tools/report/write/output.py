@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from mmdqn_tools.report.figures.choice import says_something
+from mmdqn_tools.report.figures.choice import SIGN_TEST_GAMES, says_something
 from mmdqn_tools.report.figures.draw import write_figures
 from mmdqn_tools.report.notes import Columns, by_kind, counted
 from mmdqn_tools.report.study import Study
@@ -91,6 +91,7 @@ def page(study: Study, contents: Sequence[Section]) -> str:
         note_count=len(notes),
         more_numbers=[name for name in study.plotted if says_something(study, name)],
         printed_table=printed_table,
+        sign_test_games=SIGN_TEST_GAMES,
         counted=counted,
     )
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from mmdqn_tools.report.figures.layout import TALLEST
 from mmdqn_tools.report.write.latex import escaped
 from mmdqn_tools.report.write.sections import Section
 
@@ -23,7 +24,7 @@ def environment(section: Section, file: str) -> str:
     if section.kind == "table":
         body = [caption, r"\smallskip", rf"\input{{tables/{file}}}"]
     else:
-        body = [rf"\includegraphics[width=\linewidth]{{figures/{file}.pdf}}", caption]
+        body = [rf"\includegraphics[width=\linewidth,height={TALLEST}in,keepaspectratio]{{figures/{file}.pdf}}", caption]
     name = section.kind + ("" if section.is_narrow else "*")
     return "\n".join([rf"\begin{{{name}}}[tp]", r"\centering", *body, rf"\end{{{name}}}", ""])
 

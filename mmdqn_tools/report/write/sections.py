@@ -86,7 +86,7 @@ def when(condition: bool, text: str) -> str:
 def captions(study: Study) -> dict[str, list[str]]:
     """By name. A piece is empty where the study lacks what it speaks of."""
     focus, baseline, window = study.labels.get(study.focus), study.labels.get(study.baseline), f"{study.window:,}"
-    games, scores, seeds = len(study.means), score_sentence(study), choice.has_seeds(study)
+    games, scores, seeds = len(study.means), score_sentence(study), len(study.results) > len(study.cells)
     aggregates = choice.aggregates(study) if "iqm" in study.tables else {}
     scaled_games = study.tables["iqm"]["games"].iloc[0] if aggregates else 0
     diagnostics = study.plotted.get("diagnostics")

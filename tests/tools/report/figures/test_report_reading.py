@@ -33,3 +33,13 @@ def oklab(colour):
 def test_no_two_colours_are_as_close_as_orange_and_vermilion():
     closest = min(np.linalg.norm(oklab(a) - oklab(b)) for a, b in itertools.combinations(layout.COLOURS, 2))
     assert closest > np.linalg.norm(oklab("#E69F00") - oklab("#D55E00"))
+
+
+def test_many_algorithms_make_a_figure_taller_and_squeeze_nothing():
+    style = layout.styles([f"an algorithm with the number {index}" for index in range(60)])
+    with matplotlib.style.context(layout.STYLE):
+        tall = layout.new_figure(layout.PAGE_WIDTH, 12, style)
+        tall.draw_without_rendering()
+        few = layout.new_figure(layout.PAGE_WIDTH, 12, dict(list(style.items())[:9]))
+    assert few.get_figheight() == pytest.approx(layout.TALLEST)
+    assert tall.get_figheight() - tall.legends[0].get_window_extent().height / tall.dpi > 7

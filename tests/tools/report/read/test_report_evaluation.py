@@ -34,7 +34,7 @@ def test_the_ranking_follows_the_kind_of_score_and_says_which():
     assert study.all_means.loc["Pong"].to_dict() == {"dqn_atari": 5, "b": 8} and not noted(study, "final window")
     assert summary()["algorithms"]["b"]["first_places"] == 1
     assert summary()["scores"] == {"kind": "evaluation", "epsilon": 0.05, "games": 3}
-    assert sum("from evaluation: the mean of 3 playthroughs at epsilon 0.05" in line for line in table_captions()) == 3
+    assert sum("from evaluation: the mean of 3 playthroughs at epsilon 0.05" in line for line in table_captions()) == 2
 
     assert study_of().all_means.loc["Pong"].to_dict() == {"dqn_atari": 50, "b": 10}
     assert summary()["scores"] == {"kind": "training", "epsilon": None, "games": None}

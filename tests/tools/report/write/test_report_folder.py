@@ -11,7 +11,7 @@ from report_support import HEADER, study_of, summary, write_table
 from mmdqn_tools.report.command import Args, report
 from mmdqn_tools.report.write import output
 
-ONE, TWO = HEADER + "Pong,a,1,3\n", HEADER + "Pong,a,1,3\nPong,b,1,4\nPong,b,2,5\n"
+ONE, TWO = HEADER + "Pong,a,1,3\n", HEADER + "Pong,a,1,3\nPong,b,1,4\nQbert,a,1,5\nQbert,b,1,6\n"
 
 
 def contents():

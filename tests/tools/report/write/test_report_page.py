@@ -31,8 +31,8 @@ def headings(table):
 @pytest.mark.parametrize(
     "games, seeds, tables, figures",
     [
-        (1, 1, set(), {"iqm"}),
-        (1, 2, {"pairs"}, {"iqm", "probability"}),
+        (1, 3, set(), {"iqm"}),
+        (1, 4, {"pairs"}, {"iqm", "probability"}),
         (2, 1, {"pairs", *ACROSS_GAMES}, {"iqm", "probability"}),
         (3, 1, {"pairs", "profile", *ACROSS_GAMES}, {"iqm", "probability", "figure3", "profile"}),
     ],
@@ -54,7 +54,7 @@ def test_one_algorithm_is_not_ranked():
     "games, counts", [(1, []), (5, ["Wins", "Losses", "Ties"]), (6, ["Wins", "Losses", "Ties", "Sign test p"])]
 )
 def test_a_sign_test_is_printed_once_it_could_be_significant(games, counts):
-    study_with(games, 2)
+    study_with(games, 4 if games == 1 else 1)
     assert headings("pairs") == ["Algorithm", "Opponent", *counts, "Probability"]
     assert ("two-sided" in page()) == ("two-sided" in Path("out/preview.tex").read_text("utf-8")) == (games == 6)
 
