@@ -58,7 +58,7 @@ def main(args: Args) -> None:
         sys.exit(f"error: --last must be at least 1, not {args.last}")
     notes: list[str] = []
     game = game_name(args.game)
-    found = read_folders(args.runs, notes, keep_unfinished=True)
+    found = read_folders(args.runs, notes)
     for note in notes:
         print(f"note: {note}", file=sys.stderr)
     played = [run for run in found if game_name(run.game) == game and run.episodes is not None and len(run.episodes)]

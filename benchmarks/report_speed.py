@@ -1,4 +1,7 @@
-"""Measure the report's time and peak memory on generated logs of a study: 54 games, 5 algorithms and 4 seeds of 10M steps."""
+"""Measure the report's time and peak memory on generated logs of a study of 5 algorithms and 10M steps a run.
+
+By default it has the paper's 54 games and 4 seeds. --games 50 gives 1,000 runs, and --games 50 --seeds 40 gives 10,000.
+"""
 
 import itertools
 import json
@@ -7,10 +10,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import tyro
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
@@ -27,16 +32,17 @@ STEPS = 10_000_000
 class Args:
     game_length: int = 1000  # mean steps in a game, which sets the size of the logs
     out: Path | None = None  # keep the report of these made-up runs here
-    games: int = 54  # the first so many of Atari-57, each with 20 runs
+    games: int = 54  # the first so many of Atari-57
+    seeds: int = 4  # of each algorithm on each game
     scalars: bool = False  # give each run a TensorBoard log of full length, and draw losses/td_loss from it
     log_interval: int = 100  # steps between the entries of that log, as in the scripts
 
 
-def generate(root: Path, game_length: int, games: int = Args.games) -> None:
+def generate(root: Path, game_length: int, games: int = Args.games, seeds: int = Args.seeds) -> None:
     rng = np.random.default_rng(0)
     for (game, random, human), algorithm in itertools.product(REFERENCE_SCORES[:games].itertuples(), ALGORITHMS):
         skill = rng.lognormal(0, 0.5)
-        for seed in range(1, 5):
+        for seed in range(1, seeds + 1):
             steps = np.sort(rng.choice(STEPS, STEPS // game_length, replace=False))
             level = skill * rng.lognormal(0, 0.15) * np.tanh(2 * steps / STEPS)
             returns = np.round(random + (human - random) * level * rng.lognormal(0, 0.3, len(steps)))
@@ -51,31 +57,40 @@ def generate(root: Path, game_length: int, games: int = Args.games) -> None:
             (folder / "config.json").write_text(json.dumps(config))
 
 
-def _add_tensorboard_logs(root: Path, interval: int) -> None:
-    """One log of the scripts' four frequent tags, linked into every run: a study's own would take over 20 GB."""
+def write_log(path: Path, points: Iterable[tuple[str, int, float]]) -> None:
+    with open(path, "wb") as file:
+        writer = RecordWriter(file)
+        for tag, step, value in points:
+            summary = Summary(value=[Summary.Value(tag=tag, simple_value=value)])
+            writer.write(Event(wall_time=time.time(), step=step, summary=summary).SerializeToString())
+
+
+def add_tensorboard_logs(root: Path, interval: int) -> None:
+    """Each run's games, and one log of the four frequent tags that all runs link to: their own would take over 20 GB."""
     runs, log = list(root.iterdir()), root / "log"
     tags, rng = ["charts/SPS", "charts/epsilon", "losses/td_loss", "losses/q_values"], np.random.default_rng(0)
-    with open(log, "wb") as file:
-        writer = RecordWriter(file)
-        for step, tag in itertools.product(range(interval, STEPS + 1, interval), tags):
-            summary = Summary(value=[Summary.Value(tag=tag, simple_value=rng.random())])
-            writer.write(Event(wall_time=time.time(), step=step, summary=summary).SerializeToString())
+    write_log(log, ((tag, step, rng.random()) for step in range(interval, STEPS + 1, interval) for tag in tags))
     for folder in runs:
-        (folder / "events.out.tfevents.0").hardlink_to(log)
+        games = pd.read_csv(folder / "episodes.csv").itertuples()
+        points = (("charts/episodic_return", game.global_step, game.episodic_return) for game in games)
+        write_log(folder / "events.out.tfevents.0", points)
+        (folder / "events.out.tfevents.1").hardlink_to(log)
     log.unlink()
 
 
 def main(args: Args) -> None:
     if not 1 <= args.games <= len(REFERENCE_SCORES):
         sys.exit(f"error: --games must be between 1 and {len(REFERENCE_SCORES)}, not {args.games}")
+    if args.seeds < 1:
+        sys.exit(f"error: --seeds must be at least 1, not {args.seeds}")
     if not 1 <= args.game_length <= STEPS:
         sys.exit(f"error: --game-length must be between 1 and {STEPS}, not {args.game_length}")
     if not 1 <= args.log_interval <= STEPS:
         sys.exit(f"error: --log-interval must be between 1 and {STEPS}, not {args.log_interval}")
     with tempfile.TemporaryDirectory() as runs, tempfile.TemporaryDirectory() as scratch:
-        generate(Path(runs), args.game_length, args.games)
+        generate(Path(runs), args.game_length, args.games, args.seeds)
         if args.scalars:
-            _add_tensorboard_logs(Path(runs), args.log_interval)
+            add_tensorboard_logs(Path(runs), args.log_interval)
         flags = ["--scalars", "losses/td_loss"] if args.scalars else []
         out, started = (args.out or Path(scratch)).resolve(), time.perf_counter()
         before = resource.getrusage(resource.RUSAGE_CHILDREN)

@@ -36,7 +36,7 @@ _SUITE = re.compile(r"^(atari[-_ ]?(\d+[km]?)?[\W_]*|(ale_py|ale|gymnasium|gym|e
 _VERSION = re.compile(r"[\W_]*(no_?frameskip|deterministic)?([-_ ]v\d+)?$")
 
 
-@functools.cache
+@functools.lru_cache(maxsize=2**16)
 def spelling_key(name: str) -> str:
     """What all spellings of a game share: 'Beam Rider', 'atari_beam_rider' and 'ALE/BeamRider-v5' give 'beamrider'."""
     name = unicodedata.normalize("NFKC", name).strip().casefold()
@@ -55,6 +55,7 @@ def is_game(name: str) -> bool:
     return spelling_key(name) in _NAMES
 
 
+@functools.lru_cache(maxsize=2**16)
 def sticky_actions(env_id: str) -> bool | None:
     """None for a name without a version. EnvPool's Pong-v5 has no sticky actions; ALE/Pong-v5 and Pong-v0 have."""
     env_id = env_id.strip().casefold()

@@ -2,10 +2,9 @@
 
 import csv
 import functools
-import io
+import itertools
 import math
 import re
-import sys
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -16,11 +15,29 @@ import pandas as pd
 SEPARATORS = ",;\t|"
 NO_SCORE = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "--", "–", "—"}
 
-Rows = list[tuple[int, list[str]]]  # line number and cells
+MOST_BYTES, MOST_COLUMNS, MOST_CELLS = 100_000_000, 1000, 10_000_000
+HEADER_LINES = 1000  # a header is sought in so many
+
+Row = tuple[int, list[str]]  # line number and cells
 
 
-def split(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(unicodedata.normalize("NFC", text)), delimiter=separator, skipinitialspace=True)
+def read_text(path: Path) -> str:
+    """Raise ValueError for a file past a limit of size, before it can fill the memory."""
+    with open(path, "rb") as file:
+        data = file.read(MOST_BYTES + 1)
+    if len(data) > MOST_BYTES:
+        raise ValueError(f"it has over {MOST_BYTES // 10**6} MB, which is the limit for a CSV file")
+    text = data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+    if text.count("\n") + max(map(text.count, SEPARATORS)) > MOST_CELLS:
+        raise ValueError(f"it has over {MOST_CELLS:,} cells, which is the limit for a CSV file")
+    if any(max(map(line.count, SEPARATORS)) >= MOST_COLUMNS for line in re.findall(rf"(?m)^.{{{MOST_COLUMNS},}}", text)):
+        raise ValueError(f"it has over {MOST_COLUMNS:,} columns, which is the limit for a CSV file")
+    return text
+
+
+def split(text: str, separator: str) -> Iterator[Row]:
+    lines = (unicodedata.normalize("NFC", line[0]) for line in re.finditer(".*\n|.+", text))
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     for row in reader:
         cells = [" ".join(cell.rstrip("\0").split()) for cell in row]
         is_rule = re.fullmatch(r"[-:=+]+", "".join(cells))  # as below the header of a Markdown table
@@ -36,7 +53,7 @@ def find_header(text: str, columns: Sequence[str]) -> tuple[str, list[str], int]
     """The separator, the names in lower case and the line number of the first row that names all of `columns`."""
     closest: set[str] = set()
     for separator in SEPARATORS:
-        for line, cells in split(text, separator):
+        for line, cells in itertools.islice(split(text, separator), HEADER_LINES):
             header = [column_name(cell) for cell in cells]
             closest = max(closest, set(header) & set(columns), key=len)
             if len(closest) == len(columns):
@@ -45,9 +62,9 @@ def find_header(text: str, columns: Sequence[str]) -> tuple[str, list[str], int]
     raise ValueError(f"no header with the columns {', '.join(columns)} (missing: {missing})")
 
 
-def rows_below(text: str, separator: str, header: list[str], header_line: int) -> Rows:
+def rows_below(text: str, separator: str, header: list[str], header_line: int) -> Iterator[Row]:
     """Without blank rows and repeats of the header. Below a repeat in another order, cells are put in the first order."""
-    rows, names, order = [], sorted(header), None
+    names, order = sorted(header), None
     for line, cells in split(text, separator):
         if line <= header_line or not any(cells):
             continue
@@ -56,10 +73,9 @@ def rows_below(text: str, separator: str, header: list[str], header_line: int) -
             order = None if repeat == header else [repeat.index(name) for name in header]
         elif order:
             padded = cells + [""] * len(header)
-            rows.append((line, [padded[index] for index in order] + cells[len(header) :]))
+            yield line, [padded[index] for index in order] + cells[len(header) :]
         else:
-            rows.append((line, cells))
-    return rows
+            yield line, cells
 
 
 @functools.cache
@@ -105,26 +121,13 @@ def numbers_of(text: str, required: Sequence[str], optional: tuple[str, ...]) ->
     wanted = {index: name for index, name in enumerate(header) if name in required or name.startswith(optional)}
     if len(set(wanted.values())) < len(wanted):
         raise ValueError("two of its columns have one name")
-    rows = rows_below(text, separator, header, header_line)
     cells = []
-    for line, row in rows:
+    for line, row in rows_below(text, separator, header, header_line):
         if any(row[len(header) :]):
             raise ValueError(f"line {line} has more cells than the header")
         padded = row + [""] * len(header)
         cells += [(line, name, padded[index]) for index, name in wanted.items()]
     filled = (cell for cell in cells if cell[2].casefold() not in NO_SCORE)
     mark = common_mark(filled, separator, None, "save it without thousands separators")
-    values = np.array([number(cell, mark) for _, _, cell in cells], float).reshape(len(rows), len(wanted))
+    values = np.array([number(cell, mark) for _, _, cell in cells], float).reshape(-1, len(wanted))
     return pd.DataFrame(values, columns=list(wanted.values())).dropna(how="all", ignore_index=True)
-
-
-def mark_or_exit(path: Path, cells: Iterable[tuple[int, str, str]], separator: str, given: str | None) -> str:
-    try:
-        return common_mark(cells, separator, given, "pass --decimal . or --decimal ,")
-    except ValueError as error:
-        sys.exit(f"error: {path}, {error}")
-
-
-def decimal_mark(path: Path, scores: dict[int, str], separator: str, given: str | None) -> str:
-    """The decimal mark of a file with one score in each of these lines."""
-    return mark_or_exit(path, ((line, "score", text) for line, text in scores.items()), separator, given)

@@ -32,9 +32,10 @@ def write_table(text):
 
 
 def study_of(path="runs", **flags):
-    """The whole report in out/, but for its figures, which take seconds."""
+    """The whole report in out/, but for its figures, which take seconds. Made-up scores are taken for raw ones."""
+    flags = {"final_window": 200, "scale": ("raw",) if Path(path).is_file() else ()} | flags
     with mock.patch.object(output, "write_figures", return_value=[]):
-        return report(Args((Path(path),), Path("out"), **{"final_window": 200} | flags))
+        return report(Args((Path(path),), Path("out"), **flags))
 
 
 def summary():

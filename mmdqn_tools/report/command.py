@@ -12,13 +12,15 @@ from typing import Literal
 import tyro
 
 from mmdqn_tools.report.labels import choose_labels, find_name
-from mmdqn_tools.report.notes import Note, summed_up
+from mmdqn_tools.report.notes import counted, summed_up
 from mmdqn_tools.report.read.evaluation import evaluated
-from mmdqn_tools.report.read.folders import read_folders
-from mmdqn_tools.report.read.table import read_csv
-from mmdqn_tools.report.result import Result
+from mmdqn_tools.report.read.inputs import read_inputs
+from mmdqn_tools.report.read.scale import Scale
+from mmdqn_tools.report.result import Result, refuse_too_many
+from mmdqn_tools.report.select.protocols import of_one_frame_skip
 from mmdqn_tools.report.select.screening import diagnosed_runs, screen, unify_names
 from mmdqn_tools.report.select.until import ended_at, finished_runs
+from mmdqn_tools.report.select.versions import check_versions
 from mmdqn_tools.report.study import Extras, Study, algorithms_of
 from mmdqn_tools.report.write.output import output_files, usual_files, write_report
 from mmdqn_tools.report.write.ownership import refuse_others_files
@@ -38,29 +40,29 @@ class Args:
     until: int | None = None  # score every run, finished or not, as if it had ended at this step
     labels: tuple[str, ...] = ()  # print algorithms under other names, each given as NAME=LABEL
     zoo: bool = False  # draw the RL Zoo's DQN behind the learning curves; it enters no ranking
-    scores: Literal["training", "evaluation"] = "training"  # evaluation: what mmdqn_tools.evaluate found for the final weights
+    scores: Literal["training", "evaluation"] = "training"  # evaluation: what mmdqn evaluate found for the final weights
     scalars: tuple[str, ...] = ()  # draw these TensorBoard tags, such as losses/td_loss, as the learning curves are drawn
+    scale: tyro.conf.UseAppendAction[tuple[Scale, ...]] = ()  # of the scores in the CSVs: once for all, or once for each
+    pool_versions: bool = False  # average the runs of one algorithm even if different versions of its script trained them
 
 
-def read_inputs(args: Args, notes: list[str]) -> list[Result]:
+def check_args(args: Args) -> None:
+    """All that can be refused before the slow part."""
+    if args.final_window < 1:
+        sys.exit(f"error: --final-window must be at least 1, not {args.final_window}")
+    if args.until is not None and args.until < 1:
+        sys.exit(f"error: --until must be at least 1, not {args.until}")
+    if args.until is not None and args.scores == "evaluation":
+        sys.exit("error: --scores evaluation holds the scores of final weights, so it cannot go with --until")
     if not args.inputs:
         sys.exit("error: name a folder of runs or a CSV of scores")
-    results = []
+    replaced = output_files(args.out.resolve())
     for path in args.inputs:
         if not path.exists():
             sys.exit(f"error: {path} does not exist")
-        if path.resolve() in output_files(args.out.resolve()):
+        if path.resolve() in replaced:
             sys.exit(f"error: the report would overwrite its input {path}; use another --out")
-    refuse_others_files(args.out, usual_files())  # before the slow part
-    for path in args.inputs:
-        if path.is_dir():
-            found = read_folders(path, notes, keep_unfinished=True)
-        else:
-            found = read_csv(path, args.decimal, notes, args.algorithms)
-        if not found:
-            notes.append(Note(f"{path} holds no {'usable run' if path.is_dir() else 'score'}.", "inputs without a run"))
-        results += found
-    return finished_runs(results, notes) if args.until is None else ended_at(results, args.until, notes)
+    refuse_others_files(args.out, usual_files())
 
 
 def spelled_as_in(results: Sequence[Result], flag: str, name: str, default: str = "") -> str:
@@ -73,27 +75,29 @@ def spelled_as_in(results: Sequence[Result], flag: str, name: str, default: str 
 
 
 def report(args: Args) -> Study:
-    if args.final_window < 1:
-        sys.exit(f"error: --final-window must be at least 1, not {args.final_window}")
-    if args.until is not None and args.until < 1:
-        sys.exit(f"error: --until must be at least 1, not {args.until}")
-    if args.until is not None and args.scores == "evaluation":
-        sys.exit("error: --scores evaluation holds the scores of final weights, so it cannot go with --until")
+    check_args(args)
     notes: list[str] = []
-    results = read_inputs(args, notes)
-    unify_names(results, notes)
-    labels = choose_labels(algorithms_of(results), args.labels) if results else {}
-    if wanted := {spelled_as_in(results, "--algorithms", name) for name in args.algorithms}:
-        results = [run for run in results if run.algorithm in wanted]
+    found = read_inputs(args.inputs, args.decimal, args.scale, args.algorithms, notes)
+    unify_names(found, notes)
+    labels = choose_labels(algorithms_of(found), args.labels) if found else {}
+    if wanted := {spelled_as_in(found, "--algorithms", name) for name in args.algorithms}:
+        found = [run for run in found if run.algorithm in wanted]
+    refuse_too_many(len({run.algorithm for run in found}), "algorithms")
+    refuse_too_many(len({run.game for run in found}), "games")
+
+    found = of_one_frame_skip(found, notes)
+    results = finished_runs(found, notes) if args.until is None else ended_at(found, args.until, notes)
     evaluation = None
     if args.scores == "evaluation":
         results, evaluation = evaluated(results, notes)
-    baseline = spelled_as_in(results, "--baseline", args.baseline, Args.baseline)
-    focus = spelled_as_in(results, "--focus", args.focus, Args.focus)
     scored = screen(results, args.final_window, notes)
-    diagnosed = diagnosed_runs(results)
+    diagnosed = diagnosed_runs(found, scored)
     if not scored and not diagnosed:
         sys.exit("\n  ".join(["error: there is no score to report.", *summed_up(notes)]))
+    check_versions(list(dict.fromkeys([*scored, *diagnosed])), args.pool_versions, notes)
+
+    baseline = spelled_as_in(scored, "--baseline", args.baseline, Args.baseline)
+    focus = spelled_as_in(scored, "--focus", args.focus, Args.focus)
     extras = Extras(labels, diagnosed, args.until, args.zoo, evaluation, args.scalars)
     study = Study(scored, baseline, focus, args.final_window, notes, extras)
     write_report(study, args.out)
@@ -106,11 +110,11 @@ def main(words: list[str]) -> None:
     lines = summed_up(study.notes)
     for line in lines:
         print(f"note: {line}")
-    if sorted(lines) != sorted(study.notes):
+    if len(lines) < len(study.notes) or any(line.endswith("[...]") for line in lines):
         print("note: index.html and summary.json give every note in full.")
     if "table1" in study.tables:
         print(score_sentence(study))
         print(study.tables["table1"].to_string(index=False, float_format=lambda value: shown(value, "mean_rank")))
     if study.extras.diagnosed:
-        print(f"{len(study.extras.diagnosed)} run(s) have diagnostics, drawn in {args.out / 'figures'}")
-    print(f"{len(study.results)} run(s) reported in {args.out / 'index.html'}")
+        print(f"The diagnostics of {counted(len(study.extras.diagnosed), 'run')} are drawn in {args.out / 'figures'}")
+    print(f"{counted(len(study.results), 'run')} reported in {args.out / 'index.html'}")

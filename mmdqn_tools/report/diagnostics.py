@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from mmdqn_tools.report.notes import Note
+from mmdqn_tools.report.notes import Note, counted
 from mmdqn_tools.report.result import Result, grouped
 
 AGE_IN_STEPS = "mean_target_age_steps"
@@ -53,10 +53,8 @@ def note_mixed_settings(runs: Sequence[Result], notes: list[str]) -> None:
     recorded = (run for run in runs if run.diagnosed_with)
     groups = grouped(recorded, lambda run: ", ".join(f"{name} {value}" for name, value in sorted(run.diagnosed_with.items())))
     if len(groups) > 1:
-        kinds = "; ".join(
-            f"{len(alike)} run(s) with {settings}, such as {alike[0].source}" for settings, alike in groups.items()
-        )
-        notes.append(f"Diagnostics that were measured with different settings are drawn together: {kinds}.")
+        kinds = [f"{counted(len(alike), 'run')} with {how}, such as {alike[0].source}" for how, alike in groups.items()]
+        notes.append(f"Diagnostics that were measured with different settings are drawn together: {'; '.join(kinds)}.")
 
 
 def diagnostics_table(runs: Sequence[Result], notes: list[str]) -> pd.DataFrame:

@@ -10,13 +10,17 @@ LONGEST = 600  # characters of one note on the terminal
 
 
 class Note(str):
-    """A sentence of which a study may have hundreds. `kind` names them in the plural, as in '12 more unfinished runs'."""
+    """A sentence of which a study may have hundreds. `kind` names them in the plural, as in '12 more unfinished runs'.
+
+    `private` goes on for the terminal alone. It holds what may name a path, a user or a host.
+    """
 
     kind: str
+    private: str
 
-    def __new__(cls, text: str, kind: str = "") -> "Note":
+    def __new__(cls, text: str, kind: str = "", private: str = "") -> "Note":
         note = super().__new__(cls, text)
-        note.kind = kind
+        note.kind, note.private = kind, private
         return note
 
 
@@ -40,7 +44,8 @@ def summed_up(notes: Sequence[str]) -> list[str]:
     lines = []
     for shown, others, others_name in by_kind(notes):
         for note in shown:
-            lines.append(note if len(note) <= LONGEST or isinstance(note, Columns) else textwrap.shorten(note, LONGEST))
+            text = f"{note} ({note.private})" if isinstance(note, Note) and note.private else note
+            lines.append(text if len(text) <= LONGEST or isinstance(note, Columns) else textwrap.shorten(text, LONGEST))
         if others:
             lines.append(f"... and {others_name}.")
     return lines

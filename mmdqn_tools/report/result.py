@@ -1,4 +1,4 @@
-"""What every reader produces."""
+"""What every reader produces, and how much of it a report takes."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
@@ -10,7 +10,9 @@ import pandas as pd
 
 from mmdqn_tools.games import sticky_actions
 
-_Key = TypeVar("_Key", bound=Hashable)
+MOST = {"runs": 50_000, "games": 500, "algorithms": 100}
+
+Key = TypeVar("Key", bound=Hashable)
 
 
 @dataclass(eq=False)
@@ -20,31 +22,38 @@ class Result:
     game: str
     algorithm: str
     seed: str
-    source: str  # where the user finds it
+    source: str  # where the user finds it, within its input
     score: float = float("nan")
     steps: int = 0
     episodes: pd.DataFrame | None = None  # global_step, episodic_return and q_value; a row per game or point
-    settings: dict[str, Any] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)  # the flags that bear on training, with no path among them
     finished: bool = True  # if not, `steps` is how far its log is known to be whole
+    failure: str | None = None  # the cause, which may name a path or a host
     diagnostics: pd.DataFrame | None = None  # the measures of diagnostics.csv, by step
     diagnosed_with: dict[str, Any] = field(default_factory=dict)  # the settings of those measures, if recorded
     spread: float = float("nan")  # what a table of games by algorithms gives after its ±
-    script_hash: str | None = None
-    earlier_scripts: list[tuple[str | None, int]] = field(default_factory=list)  # each earlier start's hash and last step
     folder: Path | None = None  # None for a run from a CSV file
+    config: dict[str, Any] = field(default_factory=dict)  # empty unless it is from these scripts; never printed
+    skips_twice: bool = False  # whether both its emulator and a wrapper skipped frames
     evaluation_score: float | None = None  # with --scores evaluation
     sticky: bool | None = field(init=False)  # None if the game's name does not say
 
     def __post_init__(self) -> None:
-        self.sticky = sticky_actions(self.settings.get("env_id", self.game))
+        self.sticky = sticky_actions(self.game)
 
     def late_games(self, window: int) -> pd.DataFrame:
         assert self.episodes is not None
         return self.episodes[self.episodes["global_step"] > self.steps - window]
 
 
-def grouped(results: Iterable[Result], key: Callable[[Result], _Key]) -> dict[_Key, list[Result]]:
+def grouped(results: Iterable[Result], key: Callable[[Result], Key]) -> dict[Key, list[Result]]:
     groups = defaultdict(list)
     for result in results:
         groups[key(result)].append(result)
     return groups
+
+
+def refuse_too_many(count: int, what: str) -> None:
+    if count > MOST[what]:
+        advice = "--algorithms selects some" if what == "algorithms" else "give it a part of them"
+        raise SystemExit(f"error: the input has over {MOST[what]:,} {what}, which is a report's limit; {advice}")

@@ -13,6 +13,7 @@ from scipy import stats
 LARGE_GAIN = 0.5
 RESAMPLES = 2000
 BATCH = 250  # resamples of a curve that are held in memory at once
+MOST_VALUES = 20_000_000  # in a batch; a very large study gets smaller ones
 
 Samples = Sequence[np.ndarray]
 Estimate = tuple[float, float, float]  # the value, and the ends of its 95% interval
@@ -78,11 +79,12 @@ def min_max_scores(means: pd.DataFrame) -> pd.DataFrame:
     return means.sub(worst, axis=0).div(best - worst, axis=0)[best > worst]
 
 
-def bootstrap_bands(samples: Samples, statistic: Callable[..., np.ndarray], batch: int | None = None) -> np.ndarray:
+def bootstrap_bands(samples: Samples, statistic: Callable[..., np.ndarray], batch: int = RESAMPLES) -> np.ndarray:
     """The values, the low ends and the high ends, of a statistic that may have many values. Seeds are the last axis."""
     value = np.asarray(statistic(*samples, axis=-1), float)
     if min(game.shape[-1] for game in samples) < 2:
         return np.stack([value, value * np.nan, value * np.nan])
+    batch = int(np.clip(MOST_VALUES // sum(game.size for game in samples), 1, batch))
     rng = np.random.default_rng(0)
     result = stats.bootstrap(
         samples, statistic, n_resamples=RESAMPLES, batch=batch, vectorized=True, axis=-1, method="percentile", rng=rng
@@ -143,11 +145,19 @@ def performance_profile(samples: Samples, thresholds: np.ndarray) -> np.ndarray:
     return bootstrap_bands(samples, statistic, BATCH)
 
 
+def share_of_wins(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """Among all pairs of seeds, with a tie as half. Listing the pairs is fastest for a few, and ranks serve for many."""
+    n, m = ours.shape[-1], theirs.shape[-1]
+    if n * m <= 4 * (n + m):
+        return (np.sign(ours[..., :, None] - theirs[..., None, :]).mean((-2, -1)) + 1) / 2
+    our_ranks = stats.rankdata(np.concatenate([ours, theirs], -1), axis=-1)[..., :n]
+    return (our_ranks.sum(-1) - n * (n + 1) / 2) / (n * m)
+
+
 def probability_of_improvement(ours: Samples, theirs: Samples) -> Estimate:
     """The chance that a run of ours beats one of theirs on a random game. A tie counts half."""
 
     def statistic(*games: np.ndarray, axis: int) -> np.ndarray:
-        pairs = zip(games[: len(ours)], games[len(ours) :], strict=True)
-        return np.mean([(np.sign(x[..., :, None] - y[..., None, :]).mean((-2, -1)) + 1) / 2 for x, y in pairs], axis=0)
+        return np.mean(list(map(share_of_wins, games[: len(ours)], games[len(ours) :])), axis=0)
 
     return stratified_bootstrap([*ours, *theirs], statistic)

@@ -83,7 +83,7 @@ class Study:
         self.tables["per_game"] = self.all_means.rename_axis("game").reset_index(allow_duplicates=True)
         self.plotted["per_game_std"] = self.spreads.rename_axis("game").reset_index(allow_duplicates=True)
         self.add_comparisons()
-        if not (settings := settings_table(results, {name: self.labels[name] for name in self.algorithms}, notes)).empty:
+        if not (settings := settings_table(results, self.algorithms, notes)).empty:
             self.tables["settings"] = settings
 
     def per_cell(self, statistic: Callable[[Sequence[Result]], float]) -> pd.DataFrame:

@@ -49,7 +49,7 @@ def test_curves_cover_each_run_as_far_as_it_has_come(capsys):
     printed = capsys.readouterr().out.splitlines()[2:]
     assert printed == ["| DQN | 1 | 300 | -8.0 | 0.12 |", "| MM-DQN | 1 | 450 of 1,000 | 7.5 | 0.12 |"]
     assert Path("curves.png").read_bytes().startswith(b"\x89PNG")
-    (line,) = curves.draw(read_folders(Path("runs/a"), [], keep_unfinished=True), "Pong", 2).axes[0].lines
+    (line,) = curves.draw(read_folders(Path("runs/a"), []), "Pong", 2).axes[0].lines
     assert line.get_xydata().tolist() == [[100, -21], [200, -20.5], [300, -8], [400, 7.5]]
     with pytest.raises(SystemExit, match="has logged a game of Qbert"):
         curves.main(curves.Args(Path("runs"), game="qbert"))

@@ -1,14 +1,16 @@
-"""Tell whether a run's episodes.csv has lost its end, as by a broken copy."""
+"""Tell whether a run's episodes.csv or TensorBoard log has lost its end, as by a broken copy."""
 
+import re
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mmdqn_tools.report.notes import Note
-from mmdqn_tools.report.read.cleanrl import last_logged_game
-from mmdqn_tools.report.read.logs import LENGTH
+from mmdqn_tools.report.read.episodes import LENGTH
+from mmdqn_tools.report.read.events import RETURN, SPEED, last_logged_game, reaches
+from mmdqn_tools.report.result import Result
 
 GAME_LIMIT = 27_000  # steps, after which the emulator ends any game
 ENOUGH_GAMES = 20  # to know how long this run's games last
@@ -28,7 +30,7 @@ def check_last_row(games: pd.DataFrame, line_ended: bool) -> None:
             raise cut_short("its last line stops in the middle of a row")
 
 
-def check_count(games: pd.DataFrame, config: dict[str, Any]) -> None:
+def check_count(games: pd.DataFrame, config: dict) -> None:
     """A run that is still going has more rows than its last checkpoint knew of."""
     counts = f"it has {len(games):,} games, where config.json records {config['games']:,}"
     if len(games) < config["games"]:
@@ -37,12 +39,14 @@ def check_count(games: pd.DataFrame, config: dict[str, Any]) -> None:
         raise ValueError(f"episodes.csv is damaged: {counts}")
 
 
-def check_silence(folder: Path, games: pd.DataFrame, line_ended: bool, steps: int, num_envs: int, notes: list[str]) -> None:
+def check_silence(run: Result, games: pd.DataFrame, line_ended: bool, notes: list[str]) -> None:
     """Without a count, judge by the steps after the last game. In them, every emulator must have been in one game."""
+    assert run.folder
+    steps, num_envs = run.steps, run.settings.get("num_envs", 1)
     ends = np.sort(np.append(games["global_step"].to_numpy(), 0))
     silence, longest_pause = steps - ends[-1], np.diff(ends).max(initial=0)
     evidence = f"its last game ends at step {ends[-1]:,.0f} of {steps:,}"
-    logged = last_logged_game(folder)
+    logged = last_logged_game(run.folder)
     if logged is not None and logged > ends[-1]:
         raise cut_short(f"{evidence}, while the TensorBoard log has one at step {logged:,}")
     if silence > max(num_envs * (GAME_LIMIT + 1), longest_pause):  # a longer pause shows a variant with another limit
@@ -54,16 +58,29 @@ def check_silence(folder: Path, games: pd.DataFrame, line_ended: bool, steps: in
         evidence += f", though none of its games took over {longest_game:,.0f} steps"
         if num_envs >= MANY_ENVS or not line_ended:
             raise cut_short(evidence)
-        text = f"{folder} counts, but its episodes.csv may be damaged or cut short: {evidence}."
+        text = f"{run.source} counts, but its episodes.csv may be damaged or cut short: {evidence}."
         notes.append(Note(text, "runs that may be cut short"))
 
 
-def check_whole(folder: Path, games: pd.DataFrame, line_ended: bool, config: dict[str, Any], notes: list[str]) -> None:
+def check_whole(run: Result, games: pd.DataFrame, line_ended: bool, notes: list[str]) -> None:
     """Raise ValueError, with the evidence, if games are missing."""
-    if config["finished"]:
+    if run.finished:
         check_last_row(games, line_ended)
-    if "games" in config:
-        check_count(games, config)
-    elif config["finished"]:
-        steps = config.get("global_step", config["args"]["total_timesteps"])
-        check_silence(folder, games, line_ended, steps, config["args"].get("num_envs", 1), notes)
+    if "games" in run.config:
+        check_count(games, run.config)
+    elif run.finished:
+        check_silence(run, games, line_ended, notes)
+
+
+def check_event_files(run: Result, files: Sequence[Path], logged: dict[str, np.ndarray]) -> None:
+    """A run of these scripts logs each game in both places, so its episodes.csv vouches for its TensorBoard log."""
+    assert run.episodes is not None
+    if any(re.fullmatch(r"\.[0-9a-f]{32}", file.suffix) and file.suffix[1:] != run.config.get("id") for file in files):
+        raise ValueError("the name of one of its TensorBoard files ends in another run's id")
+    games, speeds = logged[RETURN][logged[RETURN][:, 0] <= run.steps], logged[SPEED][:, 0]
+    expected = run.episodes[["global_step", "episodic_return"]].to_numpy()
+    if len(games) > len(expected) or not np.array_equal(games.astype("f4"), expected[: len(games)].astype("f4")):
+        raise ValueError("its TensorBoard log has other games than its episodes.csv, so it is another run's or lacks a part")
+    if len(games) < len(expected) or (len(speeds) > 1 and not reaches(speeds, run.steps)):
+        end = np.append(games[:, 0], speeds).max(initial=0)
+        raise ValueError(f"its TensorBoard log was cut short, near step {end:,.0f} of {run.steps:,}")

@@ -1,75 +1,93 @@
 """Find run folders, ours and CleanRL's, and read them."""
 
 import fnmatch
-import json
+import os
+import re
+from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
-from mmdqn_tools._folders import walk_study
+from mmdqn_tools import measurements, runs
 from mmdqn_tools.report.notes import Note
-from mmdqn_tools.report.read.cleanrl import EVENT_FILES, read_cleanrl
+from mmdqn_tools.report.read.cleanrl import read_cleanrl
 from mmdqn_tools.report.read.damage import check_whole
-from mmdqn_tools.report.read.logs import COLUMNS, read_diagnostics, read_games
-from mmdqn_tools.report.result import Result
+from mmdqn_tools.report.read.episodes import COLUMNS, read_games
+from mmdqn_tools.report.read.flags import printable, settings_of
+from mmdqn_tools.report.result import Result, refuse_too_many
 
-FORMAT_VERSION = 1  # the newest run folder that this reader knows
+BEFORE_TRAINING = {"planned.json", "train.log", "slurm_job", "failure.txt"}  # a sweep writes these
 
 
-def add_diagnostics(run: Result, path: Path, notes: list[str]) -> None:
+def add_diagnostics(run: Result, folder: Path, notes: list[str]) -> None:
     """A bad file costs the run its diagnostics, and not its score."""
     try:
-        if path.with_suffix(".json").exists():
-            run.diagnosed_with = dict(json.loads(path.with_suffix(".json").read_text("utf-8")))
-        run.diagnostics = read_diagnostics(path)
-    except (json.JSONDecodeError, TypeError) as error:
-        notes.append(Note(f"{path} is left out: diagnostics.json is damaged ({error}).", "unreadable diagnostics"))
-    except (OSError, ValueError) as error:
-        notes.append(Note(f"{path} is left out: {error}.", "unreadable diagnostics"))
+        table, settings, _ = measurements.own_diagnostics(folder, run.config)
+    except ValueError as error:
+        notes.append(Note(f"{run.source} is left out of the diagnostics: {error}.", "unusable diagnostics"))
+    else:
+        run.diagnostics = table.drop(columns="score", errors="ignore")
+        run.diagnosed_with = {name: printable(name, value) for name, value in settings.items()}
 
 
-def read_ours(folder: Path, notes: list[str] | None = None, keep_unfinished: bool = False) -> Result:
+def read_ours(folder: Path, source: str, notes: list[str]) -> Result:
     """Raise ValueError, with the reason, for a run that cannot be used."""
-    notes = [] if notes is None else notes
-    config = json.loads((folder / "config.json").read_text(encoding="utf-8-sig"))
-    if config["format_version"] > FORMAT_VERSION:
-        raise ValueError(f"its format {config['format_version']} is newer than this tool's {FORMAT_VERSION}")
-    log, finished, args = folder / "episodes.csv", config["finished"], config["args"]
-    if not finished and not (keep_unfinished and log.exists() and log.stat().st_size):
-        raise ValueError("it is unfinished")
-    games, line_ended = read_games(log, growing=not finished)
-    check_whole(folder, games, line_ended, config, notes)
+    config = runs.read_config(folder)
+    args, finished = config["args"], config["finished"]
+    games, line_ended = read_games(folder / "episodes.csv", growing=not finished)
+    run = Result(args["env_id"], args["exp_name"], str(args["seed"]), source, episodes=games[COLUMNS], folder=folder)
+    run.settings, run.config, run.finished = settings_of(args | {"script": config["script"]}), config, finished
     if finished:
-        steps = config.get("global_step", args["total_timesteps"])
+        run.steps = config.get("global_step", args["total_timesteps"])
     else:  # its log may have gone on since the last checkpoint
-        steps = int(games["global_step"].to_numpy().max(initial=config.get("global_step", 0)))
-    settings = args | {"script": config["script"]}
-    run = Result(args["env_id"], args["exp_name"], str(args["seed"]), str(folder), np.nan, steps, games[COLUMNS], settings)
-    run.finished, run.script_hash = finished, config.get("script_hash")
-    run.folder = folder
-    run.earlier_scripts = [(setup.get("script_hash"), setup["until_step"]) for setup in config.get("earlier_setups", [])]
-    if (folder / "diagnostics.csv").exists():
-        add_diagnostics(run, folder / "diagnostics.csv", notes)
+        run.steps = int(games["global_step"].to_numpy().max(initial=config.get("global_step", 0)))
+        run.failure = runs.failure(folder)
+    check_whole(run, games, line_ended, notes)
+    if (folder / measurements.DIAGNOSTICS).exists():
+        add_diagnostics(run, folder, notes)
     return run
 
 
-def read_folders(root: Path, notes: list[str], keep_unfinished: bool = False) -> list[Result]:
-    """Every run in or below `root`, in the order of their paths."""
+def read_folder(folder: Path, files: Sequence[str], source: str, notes: list[str]) -> Result | None:
+    """None for a folder that holds no run. Another program's config.json may lie beside CleanRL's log."""
+    logs = fnmatch.filter(files, runs.EVENT_FILES)
+    if "episodes.csv" in files or (
+        "config.json" in files and (not logs or b'"format_version"' in (folder / "config.json").read_bytes())
+    ):
+        return read_ours(folder, source, notes)
+    if logs:
+        return read_cleanrl(folder, source, notes)
+    if cause := runs.failure(folder):
+        notes.append(Note(f"{source} is left out: it failed before training began.", "failed runs", cause))
+    elif BEFORE_TRAINING.intersection(files):
+        notes.append(Note(f"{source} is left out: it has not started.", "runs that have not started"))
+    elif runs.models(folder) and measurements.EVALUATION in files:
+        raise ValueError("it has neither an episodes.csv nor a TensorBoard log")
+    return None
+
+
+def read_folders(root: Path, notes: list[str], prefix: str = "") -> list[Result]:
+    """Every run in or below `root`, finished or not, in the order of their paths. Each is named by its path from there."""
+
+    def name(path: str | Path) -> str:
+        within = os.path.basename(os.path.abspath(root)) if Path(path) == root else os.path.relpath(path, root)
+        return prefix + re.sub(r"tfevents.*", "tfevents.*", within)  # a host's name follows
+
+    def cannot_open(text: str) -> None:
+        path, _, cause = text.partition(" is left out: ")
+        notes.append(Note(f"{name(path)} is left out: it cannot be reached.", "places that cannot be reached", cause))
+
+    folders, count = [], 0
+    for folder, files in runs.walk_study(root, cannot_open):
+        folders.append((folder, files))
+        count += "config.json" in files or bool(fnmatch.filter(files, runs.EVENT_FILES))
+        refuse_too_many(count, "runs")
     results = []
-    for folder, files in walk_study(root, lambda text: notes.append(Note(text, "folders that cannot be opened"))):
+    for folder, files in folders:
         try:
-            if "episodes.csv" in files or ("config.json" in files and not fnmatch.filter(files, EVENT_FILES)):
-                results.append(read_ours(folder, notes, keep_unfinished))
-            elif fnmatch.filter(files, EVENT_FILES):
-                results.append(read_cleanrl(folder, notes, keep_unfinished))
-            elif "train.log" in files or "slurm_job" in files:
-                raise ValueError("it is unfinished: training has not started")
-            elif fnmatch.filter(files, "*.cleanrl_model") and "evaluation.csv" in files:
-                raise ValueError("it has neither an episodes.csv nor a TensorBoard log")
-        except (json.JSONDecodeError, KeyError, TypeError) as error:
-            text = f"{folder} is left out: its config.json is damaged or not from these scripts ({error!r})."
-            notes.append(Note(text, "damaged runs"))
-        except (OSError, ValueError) as error:
-            kind = "unfinished runs" if str(error).startswith("it is unfinished") else "damaged runs"
-            notes.append(Note(f"{folder} is left out: {error}.", kind))
-    return results
+            results.append(read_folder(folder, files, name(folder), notes))
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+            if isinstance(error, OSError):
+                reason = f"{name(error.filename or folder)} cannot be read ({error.strerror})"
+            else:
+                reason = str(error) if isinstance(error, ValueError) else f"its config.json is damaged ({error!r:.100})"
+            notes.append(Note(f"{name(folder)} is left out: {reason}.", "damaged runs"))
+    return [run for run in results if run]

@@ -2,14 +2,22 @@
 
 import csv
 import sys
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from mmdqn_tools.report.read.long import COLUMNS, read_long
+import numpy as np
+import pandas as pd
+
+from mmdqn_tools.report.labels import find_name
+from mmdqn_tools.report.notes import Note, counted
+from mmdqn_tools.report.read.long import Record, read_long
+from mmdqn_tools.report.read.scale import Scale, in_points, refuse_unless_raw
 from mmdqn_tools.report.read.wide import NotWide, read_wide
 from mmdqn_tools.report.result import Result
-from mmdqn_tools.spreadsheet import Rows, find_header, rows_below
+from mmdqn_tools.spreadsheet import common_mark, find_header, number, read_text, rows_below
 
+STEP_UNITS = {"k": 1e3, "K": 1e3, "M": 1e6}
 SHAPES = """A CSV may have one of three shapes:
 
   a row for each run           a row for each run and step        games by algorithms
@@ -18,40 +26,91 @@ SHAPES = """A CSV may have one of three shapes:
   Pong,DQN,2,20.1              Pong,DQN,1,200000,-19.8            Breakout,300.0 ± 41.2,350.0 ± 12.0"""
 
 
-def find_table(path: Path, text: str) -> tuple[str, list[str], Rows]:
-    """The separator, the header and the rows of a table with a row for each run, or for each run and step."""
-    try:
-        separator, header, header_line = find_header(text, COLUMNS)
-    except ValueError as error:
-        sys.exit(f"error: {path} has {error}")
-    return separator, header, rows_below(text, separator, header, header_line)
+def step_digits(text: str) -> tuple[str, float]:
+    """'2.5M' gives '2.5' and a million."""
+    return (text[:-1].strip(), STEP_UNITS[text[-1]]) if text[-1:] in STEP_UNITS else (text, 1)
 
 
-def _read_without_seeds(path: Path, text: str, decimal: str | None, notes: list[str]) -> list[Result] | None:
-    """None unless the table has all other columns of one with a row for each run."""
-    try:
-        separator, header, header_line = find_header(text, [name for name in COLUMNS if name != "seed"])
-    except ValueError:
+def step_of(text: str, mark: str) -> int | None:
+    digits, unit = step_digits(text)
+    value = number(digits, mark)
+    if value is None or value < 0 or round(value * unit, 4) % 1:
         return None
-    return read_long(path, separator, header, rows_below(text, separator, header, header_line), decimal, notes)
+    return round(value * unit)
 
 
-def read_text(path: Path, text: str, decimal: str | None, notes: list[str], wanted: Sequence[str] = ()) -> list[Result]:
+def curve(name: str, records: Sequence[Record], mark: str, notes: list[str]) -> Result:
+    points = {}
+    for record in records:
+        step = step_of(record.step, mark)
+        if step is None:
+            raise ValueError(f"line {record.line}: the step {record.step!r} is no whole number of agent steps")
+        points[step] = number(record.score, mark)
+    first = records[0]
+    source = f"{name}, lines {first.line} to {records[-1].line}"
+    if repeats := len(records) - len(points):
+        run = f"{first.algorithm} on {first.game}, seed {first.seed}"
+        text = f"Duplicate steps in {counted(repeats, 'row')} of {run}; only the last of each counts ({source})."
+        notes.append(Note(text, "curves with duplicate steps"))
+    episodes = pd.DataFrame(sorted(points.items()), columns=["global_step", "episodic_return"], dtype=float)
+    return Result(first.game, first.algorithm, first.seed, source, np.nan, max(points), episodes.assign(q_value=np.nan))
+
+
+def single_score(name: str, record: Record, mark: str) -> Result:
+    score, spread = np.array([number(record.score, mark), number(record.spread, mark)], float).tolist()
+    source, steps = f"{name}, line {record.line}", step_of(record.step, mark) or 0
+    return Result(record.game, record.algorithm, record.seed, source, score, steps, spread=spread)
+
+
+def results_of(name: str, records: Sequence[Record], separator: str, decimal: str | None, notes: list[str]) -> list[Result]:
+    runs = defaultdict(list)
+    for record in records:
+        runs[record.run()].append(record)
+    are_curves = any(len({record.step for record in points}) > 1 for points in runs.values())
+    numbers = [(record.line, "score", text) for record in records for text in (record.score, record.spread) if text]
+    if are_curves:
+        numbers += [(record.line, "step", step_digits(record.step)[0]) for record in records]
+    mark = common_mark(numbers, separator, decimal, "pass --decimal . or --decimal ,")
+    if are_curves:
+        return [curve(name, points, mark, notes) for points in runs.values()]
+    return [single_score(name, record, mark) for record in records]
+
+
+def read_records(name: str, text: str, wanted: Sequence[str], notes: list[str]) -> tuple[str, list[Record]]:
+    """The separator, and the scores."""
     try:
-        find_header(text, COLUMNS)
+        separator, header, header_line = find_header(text, ["game", "algorithm", "score"])
     except ValueError as no_header:
-        if (results := _read_without_seeds(path, text, decimal, notes)) is not None:
-            return results
         try:
-            return read_wide(path, text, decimal, notes, wanted)
+            return read_wide(name, text, wanted, notes)
         except NotWide as reason:
-            sys.exit(f"error: {path} has {no_header}, and is no table of games by algorithms: {reason}. {SHAPES}")
-    return read_long(path, *find_table(path, text), decimal, notes)
+            raise ValueError(f"it has {no_header}, and is no table of games by algorithms: {reason}. {SHAPES}") from reason
+    return separator, read_long(name, separator, header, rows_below(text, separator, header, header_line), notes)
 
 
-def read_csv(path: Path, decimal: str | None, notes: list[str], wanted: Sequence[str] = ()) -> list[Result]:
+def without_percent_signs(record: Record, scale: Scale | None) -> Record:
+    if not record.score.endswith("%"):
+        return record
+    if scale != "percent":
+        raise ValueError(f"line {record.line}: {record.score} is no raw score; --scale percent reads human-normalised ones")
+    return record._replace(score=record.score.rstrip(" \\%"), spread=record.spread.rstrip(" \\%"))
+
+
+def read_csv(
+    path: Path, decimal: str | None, notes: list[str], wanted: Sequence[str] = (), scale: Scale | None = None, prefix: str = ""
+) -> list[Result]:
     """`wanted` holds the names from --algorithms, which decide what a table of games by algorithms has ranked."""
+    name = prefix + path.name
     try:
-        return read_text(path, path.read_text(encoding="utf-8-sig"), decimal, notes, wanted)
+        separator, records = read_records(name, read_text(path), wanted, notes)
+        records = [without_percent_signs(record, scale) for record in records]
+        results = results_of(name, records, separator, decimal, notes)
+        if scale is None:
+            names = list({run.algorithm for run in results})
+            asked_for = {find_name(algorithm, names) for algorithm in wanted}
+            refuse_unless_raw([run for run in results if run.algorithm in asked_for or not wanted])
+        return results if scale is None or scale == "raw" else in_points(results, scale, name, notes)
     except (UnicodeDecodeError, csv.Error) as error:
         sys.exit(f"error: {path} is not a CSV file in UTF-8; save it as one ({error}). {SHAPES}")
+    except ValueError as error:
+        sys.exit(f"error: {path}: {error}")

@@ -6,16 +6,26 @@ from collections.abc import Sequence
 from mmdqn_tools.report.notes import Note
 from mmdqn_tools.report.result import Result, grouped
 
-FLAGS = {"episodic_life": True, "full_action_space": False}  # a run that does not record one has this default
-DEFAULTS = {"sticky_actions": False, **FLAGS}
-WORDS = {"sticky_actions": "sticky actions", "episodic_life": "episodic life", "full_action_space": "full action space"}
+DEFAULTS = {"sticky_actions": False, "episodic_life": True, "full_action_space": False}
+WORDS = {part: part.replace("_", " ") for part in DEFAULTS}
 
 
 def has(run: Result, part: str) -> bool | None:
     """Whether the run has this part of a protocol. None where a CSV does not say."""
-    if part == "sticky_actions":
-        return run.sticky
-    return str(run.settings.get(part, FLAGS[part])) == "True" if run.settings else None
+    return run.sticky if part == "sticky_actions" else run.settings.get(part)
+
+
+def of_one_frame_skip(results: Sequence[Result], notes: list[str]) -> list[Result]:
+    """A step of about 16 frames is so unlike one of 4 that such runs compare only with each other."""
+    cause = "CleanRL's wrappers skip frames on top of this id's own skipping, so a step had about 16 frames and not 4"
+    if results and all(run.skips_twice for run in results):
+        notes.append(f"These scores do not compare with published ones: {cause}.")
+        return list(results)
+    for run in results:
+        if run.skips_twice:
+            text = f"{run.source} is left out: {cause}{', with sticky actions' if run.sticky else ''}."
+            notes.append(Note(text, "runs with 16 frames a step"))
+    return [run for run in results if not run.skips_twice]
 
 
 def most_have(runs: Sequence[Result], part: str) -> bool:

@@ -7,14 +7,12 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from mmdqn_tools.games import game_name, spelling_key
-from mmdqn_tools.report.notes import Note
+from mmdqn_tools.report.notes import Note, counted
 from mmdqn_tools.report.result import Result, grouped
-from mmdqn_tools.report.select import protocols, versions
+from mmdqn_tools.report.select import protocols
+from mmdqn_tools.report.settings import in_words
 
-# These say which run it is or where its output goes, not how it trains. The last two are CleanRL's.
-NOT_SETTINGS = {"seed", "exp_name", "cuda", "track", "wandb_project_name", "wandb_entity", "capture_video", "save_model"}
-NOT_SETTINGS |= {"run_dir", "checkpoint_minutes", "stop_at", "save_every", "buffer_device", "cuda_graphs"}
-NOT_SETTINGS |= {"upload_model", "hf_entity"}
+Settings = frozenset[tuple[str, str]]
 
 
 def unify_names(results: Sequence[Result], notes: list[str]) -> None:
@@ -34,13 +32,6 @@ def unify_names(results: Sequence[Result], notes: list[str]) -> None:
             notes.append(Note(text, "algorithms with two spellings"))
         for run in runs:
             run.algorithm = spellings[0]
-
-
-def one_protocol_per_name(results: Sequence[Result], notes: list[str]) -> list[Result]:
-    """Seeds of different protocols are never averaged. The study's usual kind counts; in a tie, the default."""
-    for part in protocols.WORDS:
-        results = protocols.alike_in(results, part, notes)
-    return list(results)
 
 
 def one_length_per_name(results: Sequence[Result], notes: list[str]) -> list[Result]:
@@ -63,71 +54,83 @@ def one_length_per_name(results: Sequence[Result], notes: list[str]) -> list[Res
     return [run for run in results if run not in left_out]
 
 
-def is_file(flag: str, value: object) -> bool:
-    return isinstance(value, str) and flag != "env_id" and (flag == "load_model" or "/" in value)
+def comparable_settings(seeds: Sequence[Result]) -> dict[Result, Settings]:
+    """A flag that a seed does not record is no difference, so it takes the value that most of the others have."""
+    recorded = {}
+    for run in seeds:
+        origin = {"script": "CleanRL's" if run.folder else "of a CSV file"}
+        recorded[run] = origin | {flag: in_words(value) for flag, value in run.settings.items()}
+    usual = dict(pair for pair, _ in reversed(Counter(pair for run in seeds for pair in recorded[run].items()).most_common()))
+    return {run: frozenset((usual | recorded[run]).items()) for run in seeds}
 
 
-def training_settings(run: Result) -> frozenset[tuple[str, str]]:
-    """As text, which is all that CleanRL keeps. None equals unset. Of the id, only its sticky actions are a setting.
-
-    That a flag names a file is a setting, but which file is not: each seed may start from weights of its own.
-    """
-    settings = {name: str(value) for name, value in run.settings.items() if name not in NOT_SETTINGS and str(value) != "None"}
-    settings |= {name: "a file" for name, value in settings.items() if is_file(name, value)}
-    if settings.pop("env_id", None):
-        settings |= {part: str(bool(protocols.has(run, part))) for part in protocols.WORDS}
-    return frozenset(settings.items())
-
-
-def _value(run: Result, flag: str) -> str:
-    return run.settings[flag] if is_file(flag, run.settings.get(flag)) else dict(training_settings(run)).get(flag, "unset")
-
-
-def difference(run: Result, usual: Result) -> str:
-    ours, theirs = dict(training_settings(run)), dict(training_settings(usual))
-    names = sorted(name for name in ours | theirs if ours.get(name) != theirs.get(name))
-    return ", ".join(f"{name} {_value(run, name)} against {_value(usual, name)}" for name in names)
+def difference(settings: Settings, usual: Settings) -> str:
+    theirs = dict(usual)
+    return ", ".join(f"{flag} {value} against {theirs[flag]}" for flag, value in sorted(settings - usual) if flag in theirs)
 
 
 def one_setting_per_name(results: Sequence[Result], notes: list[str]) -> list[Result]:
-    """Seeds are averaged only if they share their settings. Those that most of them have count; then the longest."""
+    """Seeds are averaged only if they share their settings. Those that most of them have count; then the longest.
+
+    Once runs have scores, the settings of those prevail.
+    """
     kept = []
     for algorithm, runs in grouped(results, lambda run: run.algorithm).items():
-        popularity, chosen = Counter(map(training_settings, runs)), []
-        for seeds in grouped(runs, lambda run: run.game).values():
-            groups = grouped(seeds, training_settings)
-            best = max(groups, key=lambda settings: (len(groups[settings]), popularity[settings], groups[settings][0].steps))
-            chosen += groups.pop(best)
+        games, chosen = grouped(runs, lambda run: run.game), defaultdict(list)
+        settings = {run: own for seeds in games.values() for run, own in comparable_settings(seeds).items()}
+        popularity = Counter(settings.values())
+        for game, seeds in games.items():
+            groups = grouped(seeds, settings.__getitem__)
+            with_score = Counter(settings[run] for run in seeds if run.folder and not math.isnan(run.score))
+            best = max(groups, key=lambda own: (with_score[own], len(groups[own]), popularity[own], groups[own][0].steps))
+            chosen[best].append(game)
+            kept += groups.pop(best)
             for run in (run for group in groups.values() for run in group):
                 text = (
-                    f"{run.source} is left out: it has different settings from other runs of {algorithm} on {run.game} "
-                    f"({difference(run, chosen[-1])}). Give it an exp_name of its own to compare it."
+                    f"{run.source} is left out: it has different settings from other runs of {algorithm} on {game} "
+                    f"({difference(settings[run], best)}). Give it an exp_name of its own to compare it."
                 )
                 notes.append(Note(text, "runs with different settings"))
-        usual, *others = sorted(grouped(chosen, training_settings).values(), key=len, reverse=True)
-        for group in others:
-            games = ", ".join(sorted({run.game for run in group}))
-            text = f"{algorithm} has different settings on {games} than on {usual[0].game}: {difference(group[0], usual[0])}."
-            notes.append(Note(text, "settings that differ between games"))
-        kept += chosen
+        usual = max(chosen, key=popularity.__getitem__)
+        for own, names in chosen.items():
+            if differing := difference(own, usual):
+                text = f"{algorithm} has different settings on {', '.join(names)} than on {chosen[usual][0]}: {differing}."
+                notes.append(Note(text, "settings that differ between games"))
+    return kept
+
+
+def trained(results: Sequence[Result], notes: list[str]) -> list[Result]:
+    """Until learning starts, a run's play says nothing of its algorithm."""
+    kept = []
+    for run in results:
+        start, end = run.settings.get("learning_starts", -1), run.steps
+        if run.evaluation_score is None and run.episodes is not None and len(run.episodes):
+            end = run.episodes["global_step"].max()
+        if end > start:
+            kept.append(run)
+        else:
+            what = "it ends" if run.steps <= start else "its last playthrough ends"
+            text = f"{run.source} is left out: {what} before learning starts, at --learning-starts {start}."
+            notes.append(Note(text, "runs that end before learning starts"))
     return kept
 
 
 def scored(results: Sequence[Result], window: int, notes: list[str]) -> list[Result]:
     """Give each run the mean return of the games that end in its last `window` steps, unless it has been evaluated."""
-    trained = [run for run in results if run.evaluation_score is None]
+    short = 0
     for run in results:
         if run.evaluation_score is not None:
             run.score = run.evaluation_score
         elif run.episodes is not None:
             run.score = float(run.late_games(window)["episodic_return"].mean())
+            short += 0 < run.steps <= window
             if math.isnan(run.score):
                 text = f"{run.source} is left out of the scores: no game ended in its final window of {window:,} steps."
                 notes.append(Note(text, "runs without a game in their final window"))
-    if short := sum(run.episodes is not None and 0 < run.steps <= window for run in trained):
+    if short:
         notes.append(
-            f"{short} run(s) are no longer than the final window of {window:,} steps, so their scores cover all of "
-            "training. --final-window sets a shorter one."
+            f"The final window of {window:,} steps covers all of training in {counted(short, 'run')}. "
+            "--final-window sets a shorter one."
         )
     return [run for run in results if not math.isnan(run.score)]
 
@@ -153,7 +156,6 @@ def note_uneven_games(results: Sequence[Result], notes: list[str]) -> None:
     for steps, games in lengths.items():
         text = f"Runs of unequal length are compared on {', '.join(games)} (steps: {steps})."
         notes.append(Note(text, "comparisons of unequal length"))
-    protocols.note_comparisons(results, notes)
 
 
 def note_missing_seeds(results: Sequence[Result], notes: list[str]) -> None:
@@ -163,7 +165,7 @@ def note_missing_seeds(results: Sequence[Result], notes: list[str]) -> None:
         for cell, runs in grouped(results, lambda run: (run.algorithm, run.game)).items()
     }
     most = max(map(len, cells.values()), default=0)
-    full_sets = [seeds for seeds, _ in Counter(seeds for seeds in cells.values() if len(seeds) == most).most_common()]
+    full_sets = [seeds for seeds, _ in Counter(seeds for seeds in cells.values() if len(seeds) == most).most_common(10)]
     gaps = defaultdict(list)
     for (algorithm, game), seeds in cells.items():
         if len(seeds) == most:
@@ -178,37 +180,21 @@ def note_missing_seeds(results: Sequence[Result], notes: list[str]) -> None:
         notes.append(Note(text, "notes on missing seeds"))
 
 
-def note_edited_scripts(results: Sequence[Result], notes: list[str]) -> None:
-    versions.note_changes(results, notes)
-
-
-def _note_own_files(results: Sequence[Result], notes: list[str]) -> None:
-    games = defaultdict(list)
-    for (algorithm, game), runs in grouped(results, lambda run: (run.algorithm, run.game)).items():
-        for flag, value in runs[0].settings.items():
-            if flag not in NOT_SETTINGS and is_file(flag, value) and any(run.settings.get(flag) != value for run in runs):
-                games[algorithm, flag].append(game)
-    for (algorithm, flag), names in games.items():
-        text = f"The seeds of {algorithm} have different files as {flag} on {', '.join(names)}, and all count."
-        notes.append(Note(text, "algorithms whose seeds have files of their own"))
-
-
-def comparable(results: Sequence[Result], notes: list[str]) -> list[Result]:
-    """The runs that may be averaged with the other seeds of their algorithm and game."""
-    return one_setting_per_name(one_length_per_name(one_protocol_per_name(results, notes), notes), notes)
-
-
 def screen(results: Sequence[Result], window: int, notes: list[str]) -> list[Result]:
     """The runs that count, each with a score."""
-    kept = without_duplicates(scored(comparable(results, notes), window, notes), notes)
+    kept = trained(results, notes)
+    for part in protocols.WORDS:
+        kept = protocols.alike_in(kept, part, notes)
+    kept = one_setting_per_name(one_length_per_name(kept, notes), notes)
+    kept = without_duplicates(scored(kept, window, notes), notes)
     note_uneven_games(kept, notes)
+    protocols.note_comparisons(kept, notes)
     note_missing_seeds(kept, notes)
-    note_edited_scripts(kept, notes)
-    _note_own_files(kept, notes)
     return kept
 
 
-def diagnosed_runs(results: Sequence[Result]) -> list[Result]:
-    """After `screen`: the runs whose diagnostics count. They need no score, but a duplicate that has one prevails."""
-    scored_last = sorted(comparable(results, []), key=lambda run: not math.isnan(run.score))
-    return [run for run in without_duplicates(scored_last, []) if run.diagnostics is not None and len(run.diagnostics)]
+def diagnosed_runs(results: Sequence[Result], counting: Sequence[Result]) -> list[Result]:
+    """The runs whose diagnostics are drawn. One without a score, as after a crash, joins if it is like those that count."""
+    others = [run for run in results if run.diagnostics is not None and math.isnan(run.score)]
+    alike = one_setting_per_name([*others, *(run for run in counting if run.folder)], [])
+    return [run for run in without_duplicates(alike, []) if run.diagnostics is not None and len(run.diagnostics)]

@@ -1,58 +1,50 @@
-"""Name the runs whose script changed: during a run, between seeds, or between algorithms that share it."""
+"""Keep runs that different versions of a script trained out of one mean."""
 
 import itertools
+import sys
 from collections.abc import Sequence
 
 from mmdqn_tools.report.notes import Note
 from mmdqn_tools.report.result import Result, grouped
+from mmdqn_tools.runs import version_of
 
-UNKNOWN = "not recorded"
-
-
-def history(run: Result) -> list[tuple[str, int]]:
-    """Each version that trained the run, with its first step. What came after the run's --until is no part of it."""
-    versions = [version or UNKNOWN for version, _ in [*run.earlier_scripts, (run.script_hash, run.steps)]]
-    starts = [0, *(last_step for _, last_step in run.earlier_scripts)]
-    stretches = [(version, start) for version, start in zip(versions, starts, strict=True) if start < run.steps or not start]
-    return [next(alike) for _, alike in itertools.groupby(stretches, lambda stretch: stretch[0])]
+MOST_NAMED = 10  # runs of each version
 
 
-def last_version(run: Result) -> str:
-    return history(run)[-1][0]
+def versions_of(run: Result) -> list[str]:
+    """Those that trained the run, in their order. What came after --until is no part of it."""
+    starts = [(setup.get("script_hash"), setup["until_step"]) for setup in run.config.get("earlier_setups", [])]
+    versions, reached = [], 0
+    for script_hash, end in [*starts, (run.config.get("script_hash"), run.steps)]:
+        if min(end, run.steps) > reached:
+            versions.append(version_of(run.config["script"], script_hash))
+            reached = end
+    return [version for version, _ in itertools.groupby(versions)]
 
 
-def note_changes_midway(runs: Sequence[Result], notes: list[str]) -> None:
-    for run in runs:
-        if len(stretches := history(run)) > 1:
-            versions = ", ".join(f"{version} from step {start:,}" for version, start in stretches)
-            text = f"{run.source} counts, but its script changed during the run (versions: {versions})."
-            notes.append(Note(text, "runs whose script changed midway"))
+def named(runs: Sequence[Result]) -> str:
+    others = f" and {len(runs) - MOST_NAMED:,} more" if len(runs) > MOST_NAMED else ""
+    return ", ".join(run.source for run in runs[:MOST_NAMED]) + others
 
 
-def note_changes_between_seeds(runs: Sequence[Result], notes: list[str]) -> None:
-    """The rarest version comes first, as the terminal cuts a long note."""
-    for algorithm, own in grouped(runs, lambda run: run.algorithm).items():
-        versions = sorted(grouped(own, last_version).items(), key=lambda item: len(item[1]))
-        if len(versions) > 1:
-            named = "; ".join(f"{version}: {', '.join(run.source for run in alike)}" for version, alike in versions)
-            known = sum(version != UNKNOWN for version, _ in versions)
-            origin = f"come from {known}" if known > 1 else "may come from different"
-            text = f"The runs of {algorithm} {origin} versions of its script, and all count ({named})."
-            notes.append(Note(text, "algorithms with an edited script"))
-
-
-def note_changes_between_algorithms(runs: Sequence[Result], notes: list[str]) -> None:
-    for script, own in grouped(runs, lambda run: run.settings["script"]).items():
-        by_algorithm = grouped(own, lambda run: run.algorithm)
-        versions = {name: " and ".join(sorted(set(map(last_version, alike)))) for name, alike in by_algorithm.items()}
+def check_versions(results: Sequence[Result], pool: bool, notes: list[str]) -> None:
+    """Refuse an algorithm whose script changed between its runs or within one, unless the user pools them."""
+    mixtures = []
+    ours = (run for run in results if run.config and run.steps)
+    for script, runs in grouped(ours, lambda run: run.config["script"]).items():
+        versions = {}
+        for algorithm, own in grouped(runs, lambda run: run.algorithm).items():
+            versions[algorithm] = " and ".join(sorted({version for run in own for version in versions_of(run)}))
+            if " and " in versions[algorithm]:
+                kinds = grouped(own, lambda run: ", then ".join(versions_of(run)))
+                rarest_first = sorted(kinds, key=lambda kind: len(kinds[kind]))  # the terminal cuts a long note
+                sides = "; ".join(f"{kind}: {named(kinds[kind])}" for kind in rarest_first)
+                mixtures.append(f"Different versions of {script}.py trained {algorithm} ({sides}).")
         if len(set(versions.values())) > 1:
-            named = "; ".join(f"{name}: {version}" for name, version in versions.items())
-            text = f"The algorithms that share {script}.py were trained by different versions of it ({named})."
+            sides = "; ".join(f"{algorithm}: {version}" for algorithm, version in versions.items())
+            text = f"The algorithms that share {script}.py were trained by different versions of it ({sides})."
             notes.append(Note(text, "scripts that changed between algorithms"))
-
-
-def note_changes(results: Sequence[Result], notes: list[str]) -> None:
-    ours = [run for run in results if "script" in run.settings or run.script_hash]
-    note_changes_midway(ours, notes)
-    note_changes_between_seeds(ours, notes)
-    note_changes_between_algorithms([run for run in ours if "script" in run.settings], notes)
+    if mixtures and not pool:
+        advice = "Leave some of these runs out, or pass --pool-versions if the versions train alike."
+        sys.exit("\n  ".join([f"error: an algorithm's runs must all be of one code. {advice}", *mixtures]))
+    notes += [Note(f"{text} --pool-versions counts them all.", "algorithms with pooled versions") for text in mixtures]

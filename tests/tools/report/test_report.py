@@ -2,6 +2,9 @@
 
 import csv
 import json
+import os
+import subprocess
+import sys
 import tarfile
 from pathlib import Path
 
@@ -90,7 +93,7 @@ def test_every_unusable_run_is_named_and_changes_no_score(no_figures):
     write_run("sticky", seed=5, env_id="ALE/Pong-v5", **bad)
     write_run("shorter", seed=6, steps=960, **bad)
     write_run("quiet", seed=7, games=[(10, 99)])
-    write_run("newer", seed=8, format_version=2, **bad)
+    write_run("newer", seed=8, format_version=3, **bad)
     (write_run("broken", seed=9) / "config.json").write_text("{")
     write_run("holed", seed=10, games=[(950, "")])
     Path("runs/crashed").mkdir()
@@ -98,9 +101,9 @@ def test_every_unusable_run_is_named_and_changes_no_score(no_figures):
     summary = summary_of()
     assert summary["runs"] == 2 and summary["algorithms"]["dqn_atari"]["scores"] == {"Pong": 1}
     reasons = dict(again="Duplicate", running="unfinished", other="gamma 0.5 against 0.99", sticky="sticky_actions")
-    reasons |= dict(shorter="total_timesteps 960", quiet="no game ended", newer="format 2", broken="damaged")
+    reasons |= dict(shorter="total_timesteps 960", quiet="no game ended", newer="format 3", broken="damaged")
     for name, reason in (reasons | dict(holed="without a step or a return", crashed="not started")).items():
-        assert noted(summary, f"runs/{name}", reason), name
+        assert noted(summary, name, reason), name
 
 
 def test_uneven_comparisons_are_named(no_figures):
@@ -134,13 +137,13 @@ def test_run_folders_of_format_1_are_known():
         archive.extractall("runs", [member for member in archive if not member.name.endswith(".pt")], filter="data")
     with pytest.raises(SystemExit) as refusal:
         summary_of()
-    assert str(refusal.value).count("it is unfinished.") == len(ALGORITHMS)
+    assert str(refusal.value).count("it is unfinished,") == len(ALGORITHMS)
 
 
 def test_spellings_ties_and_a_zero_baseline(no_figures):
     rows = [("BeamRider", "DQN", 1, 0), ("Beam Rider", "x", 1, 5), ("ALE/BeamRider-v5", "y", 1, -1)]
     rows += [("my game", "dqn", 1, 2), ("My_Game", "x", 1, 2), ("MYGAME", "y", 1, 2)]
-    summary = summary_of(write_scores(rows), baseline="dqn")
+    summary = summary_of(write_scores(rows), baseline="dqn", scale=("raw",))
     assert summary["compared_games"] == ["BeamRider", "my game"]
     assert [entry["mean_rank"] for entry in summary["algorithms"].values()] == [2, 1.5, 2.5]
     assert summary["algorithms"]["x"]["large_improvements"] == 0
@@ -156,6 +159,20 @@ def test_bad_requests(no_figures):
         summary_of("out/tables/runs.csv")
     with pytest.raises(SystemExit, match="does not exist"):
         summary_of("nowhere")
+
+
+def test_the_report_imports_no_script_and_no_pytorch():
+    """Not even beside CleanRL's script of the same name."""
+    write_run("a")
+    Path("dqn_atari.py").write_text("raise SystemExit('CleanRL was run')")
+    code = f"""
+import sys
+from mmdqn_tools.report import command
+command.write_report = lambda study, out: None
+command.main(["runs", "--out", "out"])
+sys.exit(" ".join(sys.modules.keys() & {{"torch", *{ALGORITHMS}}}) or 0)
+"""
+    subprocess.run([sys.executable, "-c", code], env=os.environ | {"PYTHONPATH": str(ROOT)}, check=True)
 
 
 def test_names_stay_text():

@@ -13,19 +13,22 @@ from mmdqn_tools.report.read.folders import read_folders
 from mmdqn_tools.report.scalars import scalars_table
 
 STEPS = 3000  # so that a bin has 100
+GAMES = [(1400, 1), (2950, 1)]
 
 
-def log(folder, points, tag="losses/mine", new_style=False, **options):
+def log(folder, points, tag="losses/mine", new_style=False, games=GAMES, **options):
     with SummaryWriter(folder, **options) as writer:
         for step, value in points:
             writer.add_scalar(tag, value, step, new_style=new_style)
             writer.add_scalar(f"{tag}_too", 99, step)
         writer.add_text("remark", tag)
+        for step, score in games:
+            writer.add_scalar("charts/episodic_return", score, step)
     return folder
 
 
 def run(name, **options):
-    return write_run(name, [(1400, 1), (2950, 1)], STEPS, **options)
+    return write_run(name, GAMES, STEPS, **options)
 
 
 def rows(study):
@@ -40,7 +43,7 @@ def test_a_tag_is_binned_averaged_over_seeds_and_drawn():
     study = study_of(scalars=("losses/mine",))
     first, _, third, *_, last = rows(study)
     assert (first, third, last) == ([50, 4, 2, 6, 2], [250, 6, 4, 8, 2], [2050, 5, 5, 5, 1])
-    assert noted(study, "figure of losses/mine", "runs/no log, every run of other")
+    assert noted(study, "figure of losses/mine", "no log, every run of other")
     ((name, figure),) = game_figures.scalar_figures(study, layout.styles(study.algorithms, study.labels))
     (line,) = figure.axes[0].lines
     assert (name, line.get_label(), line.get_xydata()[0].tolist()) == ("scalars_losses-mine", "DQN", [50, 4])
@@ -54,13 +57,46 @@ def test_what_a_killed_process_logged_after_its_checkpoint_is_dropped():
     first.unlink()
     log(folder, [(150, 4), (160, float("nan"))], purge_step=101)
     study = study_of(scalars=("losses/mine",))
-    assert [row[:2] for row in rows(study)] == [[50, 1], [150, 3]] and noted(study, "runs/a: 1 value(s)", "at step 160")
+    assert [row[:2] for row in rows(study)] == [[50, 1], [150, 3]] and noted(
+        study, "a: losses/mine is NaN or infinite at 1 step,", "at step 160"
+    )
+
+
+def whole_log(folder, value, games=GAMES, **options):
+    """In the order of its steps, as a script writes it."""
+    with SummaryWriter(folder, **options) as writer:
+        for step in range(50, STEPS + 1, 50):
+            if step in dict(games):
+                writer.add_scalar("charts/episodic_return", dict(games)[step], step)
+            writer.add_scalar("losses/mine", value, step)
+            writer.add_scalar("charts/SPS", 1, step)
+    return max(folder.glob("events*"))
+
+
+@pytest.mark.parametrize(
+    "own_games, log_options, share, reason",
+    [
+        (GAMES, {}, 0.7, "was cut short"),
+        (GAMES, {}, 0, "was cut short"),
+        ([(100, 1), (2850, 1)], {"games": [(100, 1), (2850, 1)]}, 0.96, "was cut short, near step 2,850"),
+        (GAMES, {"games": [(1400, 1), (2950, 2)]}, 1, "another run's"),
+        (GAMES, {"games": GAMES[1:]}, 1, "lacks a part"),
+        (GAMES, {"filename_suffix": "." + "b" * 32}, 1, "another run's id"),
+    ],
+)
+def test_a_log_that_is_cut_short_or_another_runs_is_left_out(own_games, log_options, share, reason):
+    whole_log(run("good", seed=1, id="b" * 32), 1, filename_suffix="." + "b" * 32)
+    path = whole_log(write_run("bad", own_games, STEPS, seed=2, id="a" * 32), 99, **log_options)
+    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
+    study = study_of(scalars=("losses/mine",))
+    assert {(row[1], row[4]) for row in rows(study)} == {(1, 1)} and len(study.results) == 2
+    assert noted(study, "bad is left out of --scalars", reason) and not noted(study, "lack of that tag")
 
 
 def test_a_run_of_cleanrl_is_drawn_too():
     folder = "runs/PongNoFrameskip-v4__dqn__1__170"
-    log(folder, [(STEPS, 7)], tag="charts/episodic_return")
-    log(folder, [(10, 2), (20, 4)])
+    log(folder, [(STEPS, 7)], tag="charts/episodic_return", games=[])
+    log(folder, [(10, 2), (20, 4)], games=[])
     assert rows(study_of(scalars=("losses/mine",))) == [[50, 3, 3, 3, 1]]
 
 
@@ -71,14 +107,17 @@ def test_an_unknown_tag_gets_the_list_of_those_that_there_are(tag):
         study_of(scalars=(tag,))
     log(folder, [(50, 1)])
     log(run("b", algorithm="b"), [(50, 1)], tag="else")
-    with pytest.raises(SystemExit, match=f"--scalars {tag}: .* there are else, else_too, losses/mine, losses/mine_too$"):
+    with pytest.raises(
+        SystemExit,
+        match=f"--scalars {tag}: .* there are charts/episodic_return, else, else_too, losses/mine, losses/mine_too$",
+    ):
         study_of(scalars=("else", tag))
 
 
 def test_each_tag_has_a_file_of_its_own_that_the_next_report_removes(monkeypatch):
     tags, folder = ("../a/b", "A_b", "a_b_2", "损失"), run("a")
     for tag in tags:
-        log(folder, [(50, 1)], tag=tag)
+        log(folder, [(50, 1)], tag=tag, games=GAMES if tag == tags[0] else [])
 
     def write_figures(study, folder):
         names = [name for name, _ in game_figures.scalar_figures(study, layout.styles(study.algorithms))]

@@ -97,3 +97,10 @@ def test_probability_of_improvement_counts_pairs_of_runs(games):
     per_game = [sum((x > y) + (x == y) / 2 for x in xs for y in ys) / (len(xs) * len(ys)) for xs, ys in games]
     ours, theirs = ([np.array(game[side], float) for game in games] for side in (0, 1))
     assert statistics.probability_of_improvement(ours, theirs)[0] == pytest.approx(sum(per_game) / len(games))
+
+
+def test_the_probability_among_many_seeds_counts_every_pair_with_a_tie_as_half():
+    ours, theirs = np.arange(30) % 7, np.arange(20) % 5
+    expected = np.mean([1 if x > y else 0.5 if x == y else 0 for x in ours for y in theirs])
+    value, low, high = statistics.probability_of_improvement([ours], [theirs])
+    assert value == pytest.approx(expected) and low < value < high

@@ -14,7 +14,7 @@ LAYERS = ",older_share_stem,older_share_output"
 
 
 def write_diagnosed(name, lines, algorithm="mm_dqn_atari", layers="", period=100, games=((950, 1),), **options):
-    args = {"target_network_frequency": period} | options.pop("args", {})
+    args = {"target_network_frequency": period, "gamma": 0.99} | options.pop("args", {})
     folder = write_run(name, games, algorithm=algorithm, args=args, **options)
     (folder / "diagnostics.csv").write_text("\n".join([COLUMNS + layers, *lines]) + "\n")
     return folder
@@ -78,7 +78,7 @@ def test_seeds_with_other_snapshots_are_interpolated_and_named():
 def test_diagnostics_measured_with_different_settings_are_named():
     for seed, epsilon in enumerate([0.01, 0.01, 0.5]):
         (write_diagnosed(str(seed), ["500,,1,,,,,,"], seed=seed) / "diagnostics.json").write_text(f'{{"epsilon": {epsilon}}}')
-    assert noted(study_of(), "2 run(s) with epsilon 0.01", "epsilon 0.5, such as runs/2")
+    assert noted(study_of(), "2 runs with epsilon 0.01", "epsilon 0.5, such as 2")
 
 
 def test_final_models_without_a_game_are_drawn_side_by_side():
@@ -95,7 +95,7 @@ def test_a_bad_file_costs_its_run_only_the_diagnostics(lines, cause):
     write_diagnosed("a", lines)
     study = study_of()
     assert scores(study, "mm_dqn_atari") == {"Pong": 1} and "diagnostics" not in study.plotted
-    assert noted(study, "runs/a/diagnostics.csv", cause)
+    assert noted(study, "a is left out of the diagnostics", cause)
 
 
 def test_a_file_that_a_spreadsheet_saved_again_reads_the_same():

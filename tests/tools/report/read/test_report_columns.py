@@ -42,7 +42,7 @@ FIRST_PLACES = {
 
 def read(text):
     notes = []
-    runs = read_csv(Path(write_table(text)), None, notes)
+    runs = read_csv(Path(write_table(text)), None, notes, scale="raw")
     return {(run.game, run.algorithm): run.score for run in runs}, " ".join(notes)
 
 
@@ -95,10 +95,6 @@ def with_column(name, cells):
         *((name, "1 2 9", "a statistic") for name in ["Δ", "Best", "Average", "p-value"]),
         ("Gain (%)", "+25% +50% -25%", "a statistic"),
         *((name, "1 2 9", "a reference score") for name in ["Avg. Human", "Random (Mnih 2015)", "human_world_record"]),
-        ("Mensch", "14.6 30.5 42054.7", "the human reference scores"),
-        ("Vorsprung", "4 150 -500", "Ours minus DQN"),
-        ("Faktor", "1.25 1.50 0.75", "Ours relative to DQN"),
-        ("Zuwachs", "25 50 -25", "Ours relative to DQN"),
     ],
 )
 def test_a_column_that_holds_no_algorithm_is_named_with_its_reason(name, cells, reason):
@@ -112,16 +108,35 @@ def test_an_algorithm_with_a_suspicious_name_is_ranked(name):
     assert f"algorithms: DQN, Ours, {name}. Columns left out: none." in read(with_column(name, "1 2 9"))[1]
 
 
+@pytest.mark.parametrize("cells", ["4 150 -500", "14.6 30.5 42054.7", "1.25 1.50 0.75", "25 50 -25"])
+def test_no_column_is_left_out_for_its_numbers(cells):
+    """They equal a difference, the human's scores, a ratio and a gain in percent."""
+    found, notes = read(with_column("third", cells))
+    assert found["Breakout", "third"] == float(cells.split()[1]) and "DQN, Ours, third. Columns left out: none." in notes
+
+
+def test_a_column_that_counts_up_is_an_algorithm_unless_its_name_says_otherwise():
+    assert read("A,game,B\n1,Pong,5\n2,Boxing,6\n")[0]["Boxing", "A"] == 2
+    for name in ("", "#", "Index"):
+        assert read(f"{name},game,B\n7,Pong,5\n3,Boxing,6\n")[0] == {("Pong", "B"): 5, ("Boxing", "B"): 6}
+
+
+@pytest.mark.parametrize("cells", ["easy hard easy", "25% 50% -25%", "400 1 2"])
+def test_algorithms_leaves_out_a_column_whatever_it_holds(cells):
+    study = study_of(write_table(with_column("Other", cells)), algorithms=("DQN", "Ours"), scale=())
+    assert study.algorithms == ["DQN", "Ours"] and noted(study, "Other (not among --algorithms)")
+
+
 def test_the_terminal_and_the_page_list_the_columns_of_every_table_in_full(capsys):
     names = [f"algorithm number {index} of this rather wide table" for index in range(20)]
     paths = [Path(f"{game}.csv") for game in "Pong Qbert Alien Boxing Hero Krull".split()]
     for path in paths:
         path.write_text(f"game,{','.join(names)},Human\n{path.stem}{',1' * 21}\n")
     with mock.patch.object(output, "write_figures", return_value=[]):
-        main([*map(str, paths), "--out", "out", "--algorithms", *names[:2]])
+        main([*map(str, paths), "--out", "out", "--scale", "raw", "--algorithms", *names[:2]])
     for text in capsys.readouterr().out, Path("out/index.html").read_text("utf-8"):
-        assert text.count(f"ranked as algorithms: {names[0]}, {names[1]}. Columns left out: Human (a reference score)") == 6
-        assert text.count(f"{names[-1]} (not among --algorithms)") == 6
+        assert text.count(f"ranked as algorithms: {names[0]}, {names[1]}. Columns left out: {names[2]} (not") == 6
+        assert text.count(f"{names[-1]} (not among --algorithms), Human (a reference score)") == 6
 
 
 def test_algorithms_brings_a_column_back():

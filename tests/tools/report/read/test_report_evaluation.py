@@ -59,7 +59,16 @@ def test_a_run_without_a_fitting_evaluation_is_named_and_left_out(spoil, reason)
     write_evaluated("1", [1, 2], seed=1)
     write_evaluated("2", [3, 4], seed=2).with_name("x.cleanrl_model").unlink()  # only its logs were copied
     study = study_of(scores="evaluation")
-    assert scores(study) == {"Pong": 2.5} and noted(study, "runs/0 is left out", reason)
+    assert scores(study) == {"Pong": 2.5} and noted(study, "0 is left out", reason)
+
+
+def test_another_runs_evaluation_is_left_out_even_without_the_models():
+    for seed in (1, 2):
+        path = write_evaluated(str(seed), [seed], seed=seed, id=f"id{seed}")
+        path.with_name("x.cleanrl_model").unlink()
+        path.write_text(path.read_text().replace("script_hash", "script_hash,run_id").replace("abc", "abc,id1"))
+    study = study_of(scores="evaluation")
+    assert scores(study) == {"Pong": 1} and noted(study, "2 is left out", "evaluation.csv is from another run")
 
 
 def test_a_file_that_a_spreadsheet_saved_again_reads_the_same():
@@ -83,7 +92,7 @@ def test_a_run_that_ended_no_playthrough_in_training_still_gets_its_report():
 
 def test_what_cannot_give_evaluation_scores_is_refused():
     write_run("a", [(950, 1)])
-    with pytest.raises(SystemExit, match="no run has a usable evaluation.csv. python -m mmdqn_tools.evaluate"):
+    with pytest.raises(SystemExit, match="no run has a usable evaluation.csv. mmdqn evaluate"):
         study_of(scores="evaluation")
     with pytest.raises(SystemExit, match="cannot go with --until"):
         study_of(scores="evaluation", until=500)

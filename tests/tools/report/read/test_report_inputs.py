@@ -44,7 +44,7 @@ def test_sticky_and_plain_seeds_are_never_averaged(as_folders):
     table = write_table(rows(*((env_id, "dqn_atari", seed, score) for seed, (env_id, score) in enumerate(runs))))
     study = study_of("runs" if as_folders else table)
     assert scores(study) == {"Pong": 20.5}
-    for source in ["runs/0", "runs/1"] if as_folders else ["line 2", "line 3"]:
+    for source in ["0 is left out", "1 is left out"] if as_folders else ["line 2", "line 3"]:
         assert noted(study, source, "has sticky actions")
 
 

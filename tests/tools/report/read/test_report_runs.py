@@ -1,5 +1,6 @@
 """Run folders that are damaged, paused or still running, and the flags that do not define a run."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -8,6 +9,8 @@ from report_support import HEADER, noted, scores, study_of, summary, write_run, 
 from support import ROOT
 from torch.utils.tensorboard import SummaryWriter
 
+from mmdqn_tools.measurements import MEASURES
+from mmdqn_tools.report.notes import summed_up
 from mmdqn_tools.report.read.folders import read_folders
 
 GAMES = [(500 * index, 25) for index in range(1, 201)]  # 100,000 steps
@@ -48,7 +51,7 @@ def read(root="runs"):
 def test_a_log_that_was_cut_short_is_damaged(lines, rest, config, evidence):
     keep_lines(write_run("cut", GAMES, 100_000, **config), lines, rest)
     runs, notes = read()
-    assert not runs and "runs/cut is left out" in notes and "damaged" in notes and evidence in notes
+    assert not runs and "cut is left out" in notes and "damaged" in notes and evidence in notes
 
 
 def test_tensorboard_shows_a_single_lost_game():
@@ -79,7 +82,7 @@ def test_the_kept_runs_raise_no_alarm(saved_again):
         header, *lines = path.read_text().replace(",", ";").replace(".", ",").splitlines()
         path.write_bytes("\r\n".join(["\ufeff" + header, *lines]).encode())
     notes = []
-    runs = read_folders(Path("runs"), notes, keep_unfinished=True)
+    runs = read_folders(Path("runs"), notes)
     assert len(runs) == len(logs) >= 10 and notes == []
 
 
@@ -94,11 +97,11 @@ def test_until_scores_all_runs_at_one_step_and_names_those_short_of_it():
     write_run("cut", [(450, 99)], seed=6, finished=False, global_step=700, count=2)
     study = study_of(until=500)
     assert sorted(run.score for run in study.results) == [2, 4, 6, 8] and summary()["until"] == 500
-    assert noted(study, "runs/behind", "not reached step 500, only 499") and noted(study, "runs/cut", "damaged")
+    assert noted(study, "behind", "not reached step 500, only 499") and noted(study, "cut", "damaged")
     assert study.plotted["iqm_curve"]["step"].max() == 500
 
     study = study_of()
-    assert scores(study) == {"Pong": 99} and noted(study, "runs/paused", "unfinished") and noted(study, "--until 499")
+    assert scores(study) == {"Pong": 99} and noted(study, "paused", "unfinished") and noted(study, "--until 499")
 
 
 def test_until_takes_pqns_last_rollout_for_its_planned_length():
@@ -125,10 +128,85 @@ def test_until_scores_an_unfinished_run_of_cleanrl():
 
 def test_only_flags_that_define_a_run_set_seeds_apart():
     free = {"stop_at": 5, "save_every": 7, "buffer_device": "cpu", "cuda_graphs": False, "load_model": None}
-    write_run("old", [(950, 1)], seed=1)
-    write_run("new", [(950, 2)], seed=2, args=free, game="Pong-v5", script_hash="a")
-    write_run("edited", [(950, 6)], seed=3, script_hash="b")
+    write_run("old", [(950, 1)], seed=1, args={"accept_code_change": False, "stop_at": None})
+    write_run("new", [(950, 2)], seed=2, args=free | {"accept_code_change": True}, game="Pong-v5")
     write_run("loaded", [(950, 99)], seed=4, args={"load_model": "x.pt"})
     study = study_of()
-    assert scores(study) == {"Pong": 3}
-    assert noted(study, "runs/loaded", "load_model x.pt against unset") and noted(study, "2 versions of its script")
+    assert scores(study) == {"Pong": 1.5} and noted(study, "loaded is left out", "load_model a path against none")
+
+
+def test_a_failed_run_is_called_so_and_gets_no_advice():
+    write_run("good", [(450, 1), (950, 1)], seed=1)
+    crashed = write_run("crashed", [(450, 5)], seed=2, finished=False, global_step=500, count=1)
+    (crashed / "progress.json").write_text('{"time": 1, "error": "OSError: /home/ada is full"}')
+    for name, file in [("planned", "planned.json"), ("refused", "failure.txt")]:
+        Path("runs", name).mkdir()
+        Path("runs", name, file).write_text("{}")
+    study = study_of()
+    assert noted(study, "crashed is left out: it failed, after step 500") and not noted(study, "--until")
+    assert noted(study, "planned is left out: it has not started") and noted(study, "refused is left out: it failed")
+    assert not noted(study, "ada") and "OSError: /home/ada is full" in " ".join(summed_up(study.notes))
+
+    write_run("going", [(450, 3)], seed=3, finished=False, global_step=700, count=1)
+    assert noted(study_of(), "--until 700 would score 1 unfinished run,")
+    study = study_of(until=600)
+    assert scores(study) == {"Pong": 2} and noted(study, "crashed is left out: it failed")
+    study = study_of(until=500)
+    assert scores(study) == {"Pong": 3} and noted(study, "crashed", "counts, but it failed later")
+
+
+def test_a_run_that_never_learned_is_left_out():
+    write_run("learned", [(400, 9), (950, 3)], args={"learning_starts": 500})
+    write_run("random", [(950, 99)], algorithm="b", args={"learning_starts": 1000})
+    write_run("barely", [(900, 99)], algorithm="c", args={"learning_starts": 990})
+    study = study_of()
+    assert study.algorithms == ["dqn_atari"] and noted(study, "random is left out: it ends before learning starts")
+    assert noted(study, "barely is left out: its last playthrough ends before")
+    with pytest.raises(SystemExit, match="learned is left out: it ends before learning starts, at --learning-starts 500"):
+        study_of(until=450)
+
+
+@pytest.mark.parametrize(
+    "env_id, skips_twice",
+    [
+        ("ALE/Pong-v5", True),
+        ("Pong-v4", True),
+        ("PongDeterministic-v4", True),
+        ("Pong-v5", False),
+        ("PongNoFrameskip-v4", False),
+    ],
+)
+def test_cleanrls_runs_at_16_frames_a_step_compare_only_with_each_other(env_id, skips_twice):
+    log_games(f"runs/{env_id}__theirs__1__170", [(900, 5), (1000, 7)])
+    study = study_of()
+    assert scores(study, "theirs") == {"Pong": 6} and noted(study, "16 frames") == skips_twice
+    write_run("ours", [(950, 1)], game="ALE/Pong-v5")
+    study = study_of()
+    assert ("theirs" not in study.algorithms) == noted(study, f"{env_id}__theirs__1__170 is left out", "16") == skips_twice
+
+
+def test_our_run_without_its_episodes_does_not_pass_for_cleanrls():
+    folder = write_run("PongNoFrameskip-v4__dqn__1__170", GAMES, 100_000)
+    log_games(folder, GAMES)
+    (folder / "episodes.csv").unlink()
+    runs, notes = read()
+    assert not runs and "episodes.csv cannot be read" in notes
+    (folder / "config.json").write_text('{"of": "another program"}')
+    assert len(read()[0]) == 1
+
+
+def test_a_crashed_runs_diagnostics_count_unless_they_are_of_another_run_or_other_flags():
+    def diagnosed(name, q, gamma=0.99, of=None, **config):
+        folder = write_run(name, [(950, 1)], seed=q, args={"gamma": gamma}, id=name, **config)
+        (folder / "diagnostics.csv").write_text(f"global_step,{','.join(MEASURES)}\n500,{q}\n")
+        (folder / "diagnostics_origins.json").write_text(json.dumps({500: {"run": of or name}}))
+
+    diagnosed("crashed", 1, finished=False)
+    assert study_of().plotted["diagnostics"]["mean"].tolist() == [1]
+    diagnosed("finished", 5)
+    diagnosed("copied", 70, of="finished")
+    for q in (80, 81, 82, 83):
+        diagnosed(f"other{q}", q, 0.5, finished=False)
+    study = study_of()
+    assert study.plotted["diagnostics"][["mean", "seeds"]].to_numpy().tolist() == [[3, 2]] and len(study.results) == 2
+    assert noted(study, "copied is left out of the diagnostics", "another run")

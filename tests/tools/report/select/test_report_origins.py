@@ -1,14 +1,18 @@
 """The report says what produced each number: which script, which flags, which protocol and which folder."""
 
 import csv
+import hashlib
 import os
+import re
 from pathlib import Path
 
 import pytest
 from report_support import noted, scores, study_of, summary, write_run
+from support import ROOT
 from torch.utils.tensorboard import SummaryWriter
 
-from mmdqn_tools._folders import walk_study
+from mmdqn_tools.report.notes import summed_up
+from mmdqn_tools.report.read.inputs import read_inputs
 
 REPLAY = {"learning_rate": 1e-4, "buffer_size": 1_000_000, "target_network_frequency": 1000, "tau": 1.0, "load_model": None}
 
@@ -21,24 +25,53 @@ def earlier(*versions):
     return [{"device": "cpu", "script_hash": version, "until_step": step} for version, step in versions]
 
 
-def test_a_script_that_changed_midway_is_named_and_a_change_of_machine_is_not():
-    run("moved", seed=1, script_hash="new", earlier_setups=earlier(("new", 300)))
-    run("edited", seed=2, script_hash="new", earlier_setups=earlier(("old", 200), ("old", 600)))
-    run("put back", seed=3, script_hash="new", earlier_setups=earlier(("new", 700), ("old", 800)))
-    assert [note for note in study_of().notes if "script" in note] == [
-        "runs/edited counts, but its script changed during the run (versions: old from step 0, new from step 600).",
-        "runs/put back counts, but its script changed during the run (versions: new from step 0, old from step 700, new "
-        "from step 800).",
-    ]
-    study = study_of(until=600)
-    assert not noted(study, "during the run") and noted(study, "2 versions", "old: runs/edited; new: runs/moved, runs/put")
+def test_a_script_that_changed_midway_is_refused_and_a_change_of_machine_is_not():
+    run("moved", seed=1, script_hash="old", earlier_setups=earlier(("never trained", 0), ("old", 300)))
+    assert not noted(study_of(), "version")
+    run("edited", 3, seed=2, script_hash="new", earlier_setups=earlier(("old", 200), ("old", 600)))
+    with pytest.raises(SystemExit, match="old, then new: edited; old: moved"):
+        study_of()
+    assert scores(study_of(until=600)) == {"Pong": 2}
+    with pytest.raises(SystemExit, match="old, then new: edited"):
+        study_of("runs/edited")
 
 
-@pytest.mark.parametrize("version, shown", [("other", "other"), (None, "not recorded")])
-def test_seeds_of_another_version_are_named(version, shown):
-    for seed, script_hash in enumerate(["usual", "usual", "usual", version, version]):
-        run(str(seed), seed=seed, script_hash=script_hash)
-    assert noted(study_of(), "versions of its script", f"{shown}: runs/3, runs/4; usual: runs/0, runs/1, runs/2")
+@pytest.mark.parametrize("version, shown, game", [("other", "other", "Pong"), (None, "not recorded", "Qbert")])
+def test_runs_of_another_version_are_refused_or_pooled(version, shown, game):
+    for seed in range(3):
+        run(str(seed), seed=seed, script_hash="usual")
+    run("unfinished", seed=3, script_hash=version, finished=False)
+    assert len(study_of().results) == 3
+    run("odd", seed=4, script_hash=version, game=game)
+    with pytest.raises(SystemExit, match=f"(?s)--pool-versions.*{shown}: odd; usual: 0, 1, 2"):
+        study_of()
+    study = study_of(pool_versions=True)
+    assert len(study.results) == 4 and noted(study, "Different versions of x.py", f"{shown}: odd")
+
+
+def test_the_unedited_releases_are_one_version():
+    installed = hashlib.sha256((ROOT / "dqn_atari.py").read_bytes()).hexdigest()[:12]
+    for seed, script_hash in enumerate([None, "c0c64ac4b8d3", "f9afb8958bc1", installed]):
+        run(str(seed), seed=seed, script="dqn_atari", script_hash=script_hash, earlier_setups=earlier((None, 100)))
+    study = study_of()
+    assert len(study.results) == 4 and not noted(study, "version")
+    run("edited", seed=9, script="dqn_atari", script_hash="edit")
+    with pytest.raises(SystemExit, match="edit: edited; unedited: 0, 1, 2, 3"):
+        study_of()
+
+
+def test_a_flag_that_a_run_does_not_record_is_no_difference():
+    run("1", 1, seed=1, script_hash="old")
+    run("2", 2, seed=2, script_hash="old")
+    run("3", 6, seed=3, script_hash="new", args={"noise": 0})
+    with pytest.raises(SystemExit, match="new: 3; old: 1, 2"):
+        study_of()
+    study = study_of(pool_versions=True)
+    assert scores(study) == {"Pong": 3} and not noted(study, "settings")
+    run("4", 7, seed=4, script_hash="new", args={"noise": 0})
+    run("0", 99, seed=0, script_hash="new", args={"noise": 1})
+    study = study_of(pool_versions=True)
+    assert scores(study) == {"Pong": 4} and noted(study, "0 is left out", "noise 1 against 0")
 
 
 def test_algorithms_of_one_script_are_named_if_it_changed_between_them():
@@ -49,14 +82,17 @@ def test_algorithms_of_one_script_are_named_if_it_changed_between_them():
     assert noted(study_of(), "share mine.py", "(a: old; b: new)")
 
 
-@pytest.mark.parametrize("flag, file", [("load_model", "{}.pt"), ("teacher", "teachers/{}.pt")])
+@pytest.mark.parametrize(
+    "flag, file", [("load_model", "{}.pt"), ("teacher", "/home/ada/{}.pt"), ("teacher", r"C:\ada\{}"), ("teacher", "~ada{}")]
+)
 def test_four_seeds_with_a_file_each_stay_four(flag, file):
     for seed in range(1, 5):
-        run(str(seed), seed, seed=seed, args={flag: file.format(seed)})
-    run("from scratch", 99, seed=5)
+        run(str(seed), seed, seed=seed, args={flag: file.format(seed), "many": ["/home/ada"], "share": "1/2"})
+    run("from scratch", 99, seed=5, args={flag: None})
     study = study_of()
-    assert scores(study) == {"Pong": 2.5} and noted(study, f"different files as {flag}") and noted(study, "runs/from scratch")
-    assert settings()[flag] == ["several files"]
+    assert scores(study) == {"Pong": 2.5} and noted(study, f"{flag} is a path") and noted(study, "from scratch is left out")
+    assert [settings()[name] for name in (flag, "many", "share")] == [["a path"], ["a path"], ["1/2"]]
+    assert not noted(study, "ada")
 
 
 def settings():
@@ -83,27 +119,10 @@ def test_the_settings_table_and_its_note():
     assert {r"buffer size & 1,000,000 & 1,000,000 & – \\", r"note & – & – & =1 \& 5\% \\"} <= set(tex)
 
 
-@pytest.mark.parametrize(
-    "name, flags, labels, unexplained",
-    [
-        ("dqn_atari+learning_rate=0.001", {"learning_rate": 0.001}, (), []),
-        ("hard_copy_2000", {"target_network_frequency": 2000}, (), []),
-        ("polyak_0.5", {"tau": 0.5, "buffer_size": 5}, (), ["buffer_size"]),
-        (
-            "dqn_atari+buffer_size=2000",
-            {"buffer_size": 2000, "target_network_frequency": 2000},
-            (),
-            ["target_network_frequency"],
-        ),
-        ("plateau", {"tau": 0.5}, (), ["tau"]),
-        ("fast", {"learning_rate": 3e-4}, ("fast=DQN at 3e-4",), []),
-        ("tuned", {"load_model": "a.pt"}, (), ["load_model"]),
-    ],
-)
-def test_a_difference_that_the_label_gives_needs_no_note(name, flags, labels, unexplained):
+def test_a_difference_that_a_sweeps_name_gives_needs_no_note():
     run("a", args=REPLAY)
-    run("b", algorithm=name, args=REPLAY | flags)
-    assert [note.split()[0] for note in differences(study_of(labels=labels))] == unexplained
+    run("b", algorithm="dqn_atari+buffer_size=2000", args=REPLAY | {"buffer_size": 2000, "tau": 0.5})
+    assert [note.split()[0] for note in differences(study_of())] == ["tau"]
 
 
 def test_cleanrls_text_compares_with_our_numbers_and_games_may_differ():
@@ -123,7 +142,7 @@ def test_protocols_are_never_averaged(flag, default):
     run("new", 4, seed=2, args={flag: default})
     run("other", 99, seed=3, args=other)
     study = study_of()
-    assert scores(study) == {"Pong": 3} and noted(study, "runs/other is left out", words) and not noted(study, "compared")
+    assert scores(study) == {"Pong": 3} and noted(study, "other is left out", words) and not noted(study, "compared")
 
     run("rival", algorithm="rival", args=other)
     assert noted(study_of(), f"with and without {words} are compared on Pong", ": rival.")
@@ -134,7 +153,7 @@ def test_protocols_are_never_averaged(flag, default):
     assert summary()["algorithms"]["dqn_atari"]["mean"] == pytest.approx((3 + 20.7) / (14.6 + 20.7))
 
 
-def test_linked_runs_count_once_and_a_broken_link_is_named(capsys):
+def test_linked_runs_count_once_and_a_broken_link_is_named():
     for seed in (1, 2, 6):
         run(f"batch{seed % 2}/{seed}", seed, seed=seed)
     Path("study").mkdir()
@@ -142,7 +161,21 @@ def test_linked_runs_count_once_and_a_broken_link_is_named(capsys):
     for name, target in links.items():
         os.symlink(target, f"study/{name}")
     study = study_of("study")
-    assert [run.source for run in study.results] == ["study/a", "study/b/2", "study/b/6"] and not noted(study, "Duplicate")
-    assert noted(study, "study/lost", "link to ../runs/unmounted")
-    walked = [str(folder) for folder, files in walk_study(Path("study")) if "config.json" in files]
-    assert walked == ["study/a", "study/b/2", "study/b/6"] and "study/lost" in capsys.readouterr().err
+    assert [run.source for run in study.results] == ["a", "b/2", "b/6"] and not noted(study, "Duplicate")
+    assert noted(study, "lost is left out") and not noted(study, "unmounted")
+    assert "link to ../runs/unmounted" in " ".join(summed_up(study.notes))
+
+
+def test_no_source_and_no_note_leads_above_its_input():
+    run("batch/same", seed=1)
+    run("other/same", seed=2)
+    alone = run("alone", seed=3)
+    (run("batch/broken", seed=4) / "episodes.csv").unlink()
+    os.symlink("/home/ada/gone", "runs/batch/same/events.out.tfevents.1.adas-laptop")
+    Path("runs/empty").mkdir()
+    Path("runs/scores.csv").write_text("game,A\nPong,3\nSaved in /home/ada\n")
+    paths = [path.resolve() for path in (Path("runs/batch"), Path("runs/other"), alone, *Path("runs").glob("[es]*"))]
+    notes = []
+    results = read_inputs(paths, None, (), (), notes)
+    assert [run.source for run in results] == ["input 1/same", "input 2/same", "alone", "scores.csv, line 2"]
+    assert len(notes) == 5 and not re.search("ada|runs/|batch|empty", " ".join(notes))
