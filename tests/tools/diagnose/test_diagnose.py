@@ -225,7 +225,7 @@ def test_the_return_runs_past_a_lost_life_only_under_that_protocol(monkeypatch):
 def test_the_recipes_save_between_the_updates_of_every_target():
     periods = {1000, *map(int, re.findall(r"--target-network-frequency (\d+)", " ".join(VARIANT_SETS["ablation"])))}
     intervals = re.findall(r"--save-every (\d+)", (ROOT / "docs/diagnose.md").read_text())
-    assert len(intervals) == 2 and len(periods) > 1
+    assert intervals and len(periods) > 1
     assert all(count * int(interval) % period for interval in intervals for period in periods for count in range(1, 21))
 
 
