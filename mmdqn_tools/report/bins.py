@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 
 from mmdqn_tools.report.result import Result
 
 BINS = 30
+POINT = ["step", "mean", "lowest", "highest", "seeds"]
 
 
 def bin_edges(runs: Sequence[Result]) -> np.ndarray:
@@ -22,13 +22,13 @@ def bin_means(steps: np.ndarray, values: np.ndarray, edges: np.ndarray) -> np.nd
     return np.bincount(bins, values[inside], BINS) / np.where(counts, counts, np.nan)
 
 
-def by_seed(means: Sequence[np.ndarray], edges: np.ndarray) -> pd.DataFrame:
-    """Bins × seeds, at each bin's middle. An empty bin takes its neighbours' trend."""
-    return pd.DataFrame(np.transpose(means), (edges[1:] + edges[:-1]) / 2).interpolate(limit_area="inside")
-
-
-def over_seeds(seeds: pd.DataFrame) -> pd.DataFrame:
-    """A row for each bin that some seed has."""
-    seeds = seeds.dropna(how="all")
-    summary = {"mean": seeds.mean(axis=1), "lowest": seeds.min(axis=1), "highest": seeds.max(axis=1)}
-    return pd.DataFrame({"step": seeds.index, **summary, "seeds": seeds.count(axis=1)})
+def over_seeds(means: Sequence[np.ndarray], edges: np.ndarray) -> np.ndarray:
+    """A row of POINT for each bin that some seed has. An empty bin within a seed's curve takes its neighbours' trend."""
+    steps = (edges[1:] + edges[:-1]) / 2
+    seeds = np.full((BINS, len(means)), np.nan)
+    for index, values in enumerate(means):
+        if (known := ~np.isnan(values)).any():
+            seeds[:, index] = np.interp(steps, steps[known], values[known], left=np.nan, right=np.nan)
+    counts = np.sum(~np.isnan(seeds), axis=1)
+    steps, seeds, counts = steps[counts > 0], seeds[counts > 0], counts[counts > 0]
+    return np.column_stack([steps, np.nanmean(seeds, axis=1), np.fmin.reduce(seeds, 1), np.fmax.reduce(seeds, 1), counts])

@@ -22,10 +22,8 @@ from mmdqn_tools.report.select.screening import diagnosed_runs, screen, unify_na
 from mmdqn_tools.report.select.until import ended_at, finished_runs
 from mmdqn_tools.report.select.versions import check_versions
 from mmdqn_tools.report.study import Extras, Study, algorithms_of
-from mmdqn_tools.report.write.output import output_files, usual_files, write_report
+from mmdqn_tools.report.write.output import for_the_terminal, output_files, usual_files, write_report
 from mmdqn_tools.report.write.ownership import refuse_others_files
-from mmdqn_tools.report.write.printed import shown
-from mmdqn_tools.report.write.sections import score_sentence
 
 
 @dataclass
@@ -112,9 +110,8 @@ def main(words: list[str]) -> None:
         print(f"note: {line}")
     if len(lines) < len(study.notes) or any(line.endswith("[...]") for line in lines):
         print("note: index.html and summary.json give every note in full.")
-    if "table1" in study.tables:
-        print(score_sentence(study))
-        print(study.tables["table1"].to_string(index=False, float_format=lambda value: shown(value, "mean_rank")))
+    if study.results:
+        print(for_the_terminal(study))
     if study.extras.diagnosed:
         print(f"The diagnostics of {counted(len(study.extras.diagnosed), 'run')} are drawn in {args.out / 'figures'}")
     print(f"{counted(len(study.results), 'run')} reported in {args.out / 'index.html'}")

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from mmdqn_tools.report.bins import bin_edges, bin_means, by_seed, over_seeds
+from mmdqn_tools.report.bins import POINT, bin_edges, bin_means, over_seeds
 from mmdqn_tools.report.notes import Note, counted, summed_up
 from mmdqn_tools.report.read import events
 from mmdqn_tools.report.read.damage import check_event_files
 from mmdqn_tools.report.result import Result, grouped
 
-COLUMNS = ["game", "algorithm", "tag", "step", "mean", "lowest", "highest", "seeds"]
+COLUMNS = ["game", "algorithm", "tag", *POINT]
 
 
 def logs_of(run: Result) -> list[Path]:
@@ -84,7 +84,9 @@ def scalars_table(results: Sequence[Result], tags: Sequence[str], notes: list[st
         for tag in tags:
             if own := [run for run in binned if tag in binned[run]]:
                 having[tag].update(own)
-                curve = over_seeds(by_seed([binned[run][tag] for run in own], edges))
+                curve = pd.DataFrame(over_seeds([binned[run][tag] for run in own], edges), columns=POINT).astype(
+                    {"seeds": int}
+                )
                 tables.append(curve.assign(game=game, algorithm=algorithm, tag=tag)[COLUMNS])
     for tag in tags:
         if not having[tag] and unusable:

@@ -153,7 +153,8 @@ class Study:
 
     def add_large_improvements(self) -> None:
         if self.baseline not in self.algorithms:
-            self.notes.append(f"Table 3 is left out: the baseline {self.baseline} has no score. --baseline names another.")
+            if len(self.means) > 1:  # one game has no Table 3 anyway
+                self.notes.append(f"Table 3 is left out: the baseline {self.baseline} has no score. --baseline names another.")
             return
         if zero := list(self.means.index[self.means[self.baseline] == 0]):
             self.notes.append(f"Left out of Table 3, as the baseline {self.baseline} scores 0: {', '.join(zero)}.")

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from mmdqn_tools.games import GAME_SETS
-from mmdqn_tools.report.bins import bin_edges, bin_means, by_seed, over_seeds
+from mmdqn_tools.report.bins import POINT, bin_edges, bin_means, over_seeds
 from mmdqn_tools.report.figures import layout, zoo
 from mmdqn_tools.report.figures.layout import Styles, only, pages
 from mmdqn_tools.report.result import Result, grouped
@@ -17,7 +17,6 @@ from mmdqn_tools.report.study import Study
 CROWDED = 9  # with more panels than this, marks are finer
 RUN_MARK: dict = {"linestyle": "", "markeredgecolor": "white", "markeredgewidth": 0.4, "zorder": 3}
 ZOO_LINE: dict = {"label": "RL Zoo DQN", "color": "#BBBBBB", "linewidth": 2.5, "zorder": 0}
-POINT = ["step", "mean", "lowest", "highest"]
 
 Cell = tuple[str, str]  # a game and an algorithm
 Curve = tuple[np.ndarray, int]  # its points, and the step at which its runs end
@@ -61,7 +60,7 @@ def curve_panels(curves: Mapping[Cell, Curve], games: Sequence[str], y_label: st
 def learning_curve(runs: Sequence[Result]) -> Curve:
     edges, logs = bin_edges(runs), [run.episodes for run in runs if run.episodes is not None]
     means = [bin_means(log["global_step"].to_numpy(), log["episodic_return"].to_numpy(), edges) for log in logs]
-    return over_seeds(by_seed(means, edges))[POINT].to_numpy(float), max(run.steps for run in runs)
+    return over_seeds(means, edges), max(run.steps for run in runs)
 
 
 def scalar_files(tags: Sequence[str]) -> dict[str, str]:

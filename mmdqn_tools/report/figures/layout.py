@@ -152,8 +152,8 @@ def hide_repeated_steps(axes: Sequence[Axes], columns: int) -> None:
 
 
 def line_with_band(ax: Axes, points: np.ndarray, line: dict, markers: int = 6) -> None:
-    """A point is x, y and the two ends of the band. A few markers tell the lines apart in grey print."""
-    x, y, low, high = points.T
+    """A point starts with x, y and the two ends of the band. A few markers tell the lines apart in grey print."""
+    x, y, low, high = points.T[:4]
     every = max(1, len(x) // markers)
     first = COLOURS.index(line["color"]) % every  # each shape starts elsewhere, so that they do not pile up
     ax.plot(x, y, **line, markevery=(first, every), clip_on=len(x) > markers)

@@ -111,3 +111,10 @@ def write_report(study: Study, out: Path) -> None:
     with tempfile.TemporaryDirectory(prefix=".unfinished_report_", dir=out) as scratch:
         write_files(study, Path(scratch))
         ownership.replace_report(Path(scratch), out, usual_files())
+
+
+def for_the_terminal(study: Study) -> str:
+    """The ranks or, where ranks say little, the scores themselves."""
+    is_ranked = len(study.games) > 2 and len(study.algorithms) > 1 and "table1" in study.tables
+    table = printed_table(study, "table1" if is_ranked else "per_game")
+    return score_sentence(study) + "\n" + pd.DataFrame(table.rows, columns=table.header).to_string(index=False)

@@ -151,7 +151,7 @@ def test_spellings_ties_and_a_zero_baseline(no_figures):
 
 
 def test_bad_requests(no_figures):
-    path = write_scores([("Pong", "x", 1, 3), ("Pong", "y", 1, 4)])
+    path = write_scores([("Pong", "x", 1, 3), ("Pong", "y", 1, 4), ("Boxing", "x", 1, 3), ("Boxing", "y", 1, 4)])
     assert noted(summary_of(path), "Table 3 is left out")
     with pytest.raises(SystemExit, match="--baseline z.*x, y"):
         summary_of(path, baseline="z")

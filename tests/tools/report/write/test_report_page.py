@@ -104,3 +104,8 @@ def test_one_games_scores_stand_in_a_column():
         r"a & $-$19.0 $\pm$ 1.4 \\",
         r"b & \textbf{\boldmath 4.0} \\",
     ]
+
+
+@pytest.mark.parametrize("games, last_line", [(1, "MM-DQN 301.0"), (3, "MM-DQN 3 3 1.000")])
+def test_the_terminal_shows_scores_for_few_games_and_ranks_for_more(games, last_line):
+    assert output.for_the_terminal(study_with(games, 1)).splitlines()[-1].split() == last_line.split()
