@@ -112,6 +112,21 @@ def read_progress(folder: Path) -> dict[str, Any]:
         return {}
 
 
+def is_locked(folder: Path) -> bool | None:
+    """Whether a process is training in the folder. None if that cannot be asked, as on a file system without locks."""
+    try:
+        with open(folder / ".lock", "rb") as file:
+            try:
+                os.lockf(file.fileno(), os.F_TEST, 0)  # F_GETLK, in each system's own layout: it asks without taking
+            except (BlockingIOError, PermissionError):
+                return True
+    except FileNotFoundError:
+        return False
+    except OSError:
+        return None
+    return False
+
+
 def failure(folder: Path) -> str | None:
     """Why the latest start failed, in one line. The script records an error in its loop, and a sweep any other."""
     noted, progress = folder / "failure.txt", read_progress(folder)
