@@ -19,7 +19,7 @@ import psutil
 import torch
 
 from benchmarks.window import PREFIX
-from mmdqn_tools.sweep.local import usable_cores
+from mmdqn_tools.machine import usable_cores
 
 ROOT = Path(__file__).resolve().parents[1]
 AT_FLOOR = ["--exploration-fraction", "0.00001"]

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import tyro
 
 from benchmarks.harness import LEARNING, Contender, interleaved, machine, print_table
-from mmdqn_tools.sweep.local import slot_environment, usable_cores, visible_gpus
+from mmdqn_tools.machine import usable_cores
+from mmdqn_tools.sweep.local import visible_gpus
+from mmdqn_tools.sweep.process import slot_environment
 
 
 @dataclass

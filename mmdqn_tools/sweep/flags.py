@@ -9,6 +9,7 @@ from typing import Any
 
 # Script flags that the sweep sets, and the sweep's own flag for each.
 RESERVED = {"env_id": "--games", "seed": "--seeds", "run_dir": "--out", "exp_name": "--variants"}
+ACCEPT = "accept_code_change"  # the sweep has this flag too
 NONE_TAKES = "none of these algorithms takes"
 
 Flags = dict[str, list[str]]  # a flag's name in Args, and the words that set it
@@ -37,13 +38,19 @@ def blamed_on(label: str) -> Iterator[None]:
         sys.exit(f"{refusal.code} (for {label})")
 
 
+def field_of(word: str) -> str:
+    return word.removeprefix("--").partition("=")[0].replace("-", "_")
+
+
 def field_name(word: str, defaults: dict[str, Any], unknown: str = NONE_TAKES) -> str:
     """The field that a flag sets, however it is spelled."""
-    name = word.removeprefix("--").split("=")[0].replace("-", "_")
+    name = field_of(word)
     if isinstance(defaults.get(name.removeprefix("no_")), bool):
         name = name.removeprefix("no_")
     if name in RESERVED:
         sys.exit(f"error: the sweep sets {flag(name)} for each run; use its {RESERVED[name]}")
+    if name == ACCEPT:
+        sys.exit(f"error: {flag(name)} is a flag of the sweep itself, so it goes before --")
     if name not in defaults:
         sys.exit(f"error: {unknown} {flag(name)}{suggestion(flag(name), map(flag, defaults))}")
     return name
@@ -61,7 +68,7 @@ def group_flags(words: Sequence[str], defaults: dict[str, Any], unknown: str = N
     return {field_name(group[0], defaults, unknown): group for group in groups}  # the last one counts, as in the scripts
 
 
-def _in_label(value: str) -> str:
+def in_label(value: str) -> str:
     """A label names a folder, so a path's slashes cannot stay."""
     return value.replace("/", "_")
 
@@ -74,7 +81,7 @@ def group_ablations(vary: Sequence[str], defaults: dict[str, Any]) -> Ablations:
         name, values = field_name(entry, defaults), [value.strip() for value in entry.partition("=")[2].split(",")]
         if "" in values:
             sys.exit(f"error: --vary takes FLAG=VALUE,VALUE, as in memory-size=1,5,10, not {entry!r}")
-        refuse_repeats(f"--vary {entry}", map(_in_label, values))
+        refuse_repeats(f"--vary {entry}", map(in_label, values))
         if isinstance(defaults[name], tuple | list):
             ablations[name] = {value: [flag(name), *value.split()] for value in values}
         elif not isinstance(defaults[name], bool):

@@ -1,16 +1,18 @@
-"""One run of a sweep: its command, its sizes, and how far its folder says that it has come."""
+"""One run of a sweep: its code, its command, its sizes, and how far its folder says that it has come."""
 
 import json
 import sys
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mmdqn_tools.sweep.flags import RESERVED, flag
+from mmdqn_tools import runs
+from mmdqn_tools.sweep.flags import ACCEPT, RESERVED, Flags, flag
+from mmdqn_tools.sweep.process import Launch
 
 FRAME_BYTES = 84 * 84
 NETWORK_BYTES = 7_200_000  # the LayerNorm network, the larger of the two
-PROCESS_BYTES = 0.7e9  # a run without its replay buffer, if its script does not say
 
 
 class Needs(NamedTuple):
@@ -23,23 +25,75 @@ class Needs(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Code:
+    """A script and its modules, as they were when the sweep started. Each run gets a copy, and no later edit reaches it."""
+
+    path: Path
+    files: dict[str, bytes]
+    is_kept: bool = False  # it comes from a run's folder, and is not the script as it is now
+
+    @cached_property
+    def hash(self) -> str:
+        return runs.code_hash(self.files)
+
+
+def saved_config(folder: Path) -> runs.Config:
+    """Empty if there is none. A damaged one is for the script to report, as that run's failure."""
+    try:
+        config = runs.read_config(folder)
+        return config | {"args": dict(config["args"]), "global_step": int(config.get("global_step", 0))}
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def saved_plan(folder: Path) -> dict[str, Any]:
+    """What the latest sweep wrote in planned.json, if anything."""
+    try:
+        planned = json.loads((folder / "planned.json").read_bytes())
+        return {key: planned[key] for key in ("script", "args", "script_hash", "flags")}
+    except (OSError, ValueError, KeyError, TypeError):
+        return {}
+
+
+@dataclass(frozen=True)
 class Job:
     """One run of one script."""
 
-    script: Path
+    code: Code
     settings: dict[str, Any]  # every field of the script's Args
-    flags: list[str]  # those that the user set
-    folder: Path
-    declared_needs: Needs | None = None  # from the script's memory_needed, which a user's script may lack
+    flags: Flags  # those that the user set
+    folder: Path  # below --out as it was typed, since config.json records it
+    needs: Needs
+    defining: dict[str, Any]  # the flags that may not change when the run is continued, with their defaults
 
     @property
-    def command(self) -> list[str]:
+    def label(self) -> str:
+        return self.settings["exp_name"]
+
+    @property
+    def copy(self) -> Path:
+        return self.folder / "code" / self.code.hash / self.code.path.name
+
+    @property
+    def words(self) -> list[str]:
         own = [word for name in RESERVED for word in (flag(name), str(self.settings[name]))]
-        return [sys.executable, str(self.script), *own, *self.flags]
+        return own + [word for words in self.flags.values() for word in words]
 
     @property
-    def log(self) -> Path:
-        return self.folder / "train.log"
+    def launch(self) -> Launch:
+        limits_threads = self.wants_gpu and ACCEPT in self.settings  # a script of format 1 has neither the flag nor the limit
+        return Launch([sys.executable, str(self.copy), *self.words], self.folder, limits_threads)
+
+    def prepare(self) -> None:
+        """Give the folder the run's code, and planned.json."""
+        args = {name: self.settings[name] for name in ("env_id", "exp_name", "seed", "total_timesteps")}
+        planned = {"script": self.code.path.stem, "args": args, "script_hash": self.code.hash, "flags": list(self.flags)}
+        files = {self.copy.parent / name: data for name, data in self.code.files.items()}
+        files[self.folder / "planned.json"] = json.dumps(planned, indent=2).encode()
+        for path, data in files.items():
+            if not path.is_file() or path.read_bytes() != data:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                runs.write_atomically(path, data)
 
     @property
     def checkpoint(self) -> Path:
@@ -59,40 +113,15 @@ class Job:
         return self.goal < self.steps
 
     @property
-    def buffer_bytes(self) -> int:
-        return int(min(self.settings.get("buffer_size", 0), self.goal) * FRAME_BYTES)
-
-    @property
-    def checkpoint_bytes(self) -> int:
-        """At most: the frames, the network, its target, the optimiser's two moments, and any stored copies."""
-        return int(self.buffer_bytes * 1.004 + NETWORK_BYTES * (4 + self.settings.get("memory_size", 0)))
-
-    @property
     def wants_gpu(self) -> bool:
         return bool(self.settings.get("cuda"))
 
-    @property
-    def needs(self) -> Needs:
-        frames = self.settings.get("buffer_size", 0) * FRAME_BYTES
-        return self.declared_needs or Needs(PROCESS_BYTES, 0, frames, self.buffer_bytes)
-
-    def saved_config(self) -> dict[str, Any]:
-        """Empty if there is none. A damaged one is for the script to report, as that run's failure."""
-        try:
-            config = json.loads((self.folder / "config.json").read_text())
-            position = {"global_step": int(config.get("global_step", 0)), "paused": config.get("paused", False)}
-            setups = [*config.get("earlier_setups", []), config]
-            hashes = list(dict.fromkeys(str(setup["script_hash"]) for setup in setups if "script_hash" in setup))
-            return {name: config[name] for name in ("script", "args", "finished")} | position | {"script_hashes": hashes}
-        except (OSError, ValueError, KeyError, TypeError, AttributeError):
-            return {}
-
     def saved_step(self) -> int:
         """The step from which the run would continue."""
-        return int(self.saved_config().get("global_step", 0)) if self.checkpoint.exists() else 0
+        return saved_config(self.folder).get("global_step", 0) if self.checkpoint.exists() else 0
 
     def finished(self) -> bool:
-        return bool(self.saved_config().get("finished"))
+        return bool(saved_config(self.folder).get("finished"))
 
     def paused(self) -> bool:
         """At or past this command's --stop-at, however it came there."""

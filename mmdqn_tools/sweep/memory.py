@@ -1,18 +1,45 @@
 """Check at the start that the runs fit. A buffer fills over hours, so those that do not would otherwise die late."""
 
 import math
+import os
+import subprocess
 import sys
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 
-import dqn_atari
-from mmdqn_tools.sweep import _sbatch
-from mmdqn_tools.sweep._packing import pack_alike
-from mmdqn_tools.sweep.cluster import Cluster, _own_options, _request
+from mmdqn_tools import runs
+from mmdqn_tools.machine import usable_memory
+from mmdqn_tools.scripts import one_of_the_five
 from mmdqn_tools.sweep.job import Job
+from mmdqn_tools.sweep.slurm import sbatch
+from mmdqn_tools.sweep.slurm.cluster import Cluster, pack_alike
 
-SLURM_GB = 2**30
+GPU_OVERHEAD = 1.5e9  # of a run: CUDA's libraries, workspaces and graphs
+PROBE = """import torch, mmdqn_tools.scripts
+script = mmdqn_tools.scripts.one_of_the_five("dqn_atari")
+script.choose_device(script.Args())
+print(torch.cuda.mem_get_info()[0])"""
+
+
+def probe(gpu: str) -> int:
+    """In a process that ends at once. CUDA in the sweep's own would hold memory, or all of an exclusive GPU, for days."""
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": gpu}
+    result = subprocess.run([sys.executable, "-c", PROBE], cwd=runs.INSTALLED, env=environment, capture_output=True, text=True)
+    if result.returncode:
+        advice = "In a sweep, --no-cuda goes after --, and CUDA_VISIBLE_DEVICES can leave a GPU out."
+        sys.exit(f"{result.stderr.strip()}\nerror: GPU {gpu} cannot be used, so no run was started. {advice}")
+    return int(result.stdout.split()[-1])
+
+
+def free_gpu_bytes(gpus: Sequence[str]) -> list[int]:
+    """Exit if PyTorch cannot use one of them."""
+    if not gpus:  # which is also what a build of PyTorch for the CPU says of a machine that has some
+        script = one_of_the_five("dqn_atari")
+        script.choose_device(script.Args())
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(probe, gpus))
 
 
 def largest(sizes: Iterable[float], count: int) -> list[float]:
@@ -26,7 +53,7 @@ def buffer_place(job: Job, has_gpu: bool) -> str:
     if has_gpu and job.wants_gpu:
         return choice
     if choice == "cuda":
-        sys.exit(f"error: --buffer-device cuda needs a GPU, and {job.settings['exp_name']} would train on the CPU")
+        sys.exit(f"error: --buffer-device cuda needs a GPU, and {job.label} would train on the CPU")
     return "cpu"
 
 
@@ -41,41 +68,40 @@ def gpu_bytes(job: Job, places: Sequence[str]) -> float:
     return job.needs.tensors + (job.needs.frames if buffer_place(job, has_gpu=True) in places else 0)
 
 
-def check_gpu(jobs: Sequence[Job], runs: int, gpu: str, free: float) -> int:
+def check_gpu(jobs: Sequence[Job], count: int, gpu: str, free: float) -> int:
     """Return how many of the runs that share this GPU may find no room for their buffers.
 
     The overhead of a run is a generous guess, so it can bring a warning but not a refusal.
     """
     jobs = [job for job in jobs if job.wants_gpu]
-    runs = min(runs, len(jobs))
-    least = sum(largest((gpu_bytes(job, ["cuda"]) for job in jobs), runs))
-    most = sum(largest((gpu_bytes(job, ["cuda", "auto"]) for job in jobs), runs)) + runs * dqn_atari.GPU_OVERHEAD
+    count = min(count, len(jobs))
+    least = sum(largest((gpu_bytes(job, ["cuda"]) for job in jobs), count))
+    most = sum(largest((gpu_bytes(job, ["cuda", "auto"]) for job in jobs), count)) + count * GPU_OVERHEAD
     if most <= free:
         return 0
-    shortage = f"{runs} run(s) at a time need {most / 1e9:.1f} GB of GPU {gpu}, which has {free / 1e9:.1f} GB free."
+    shortage = f"{count} run(s) at a time need {most / 1e9:.1f} GB of GPU {gpu}, which has {free / 1e9:.1f} GB free."
     advice = "Lower --parallel, or give the scripts --buffer-device cpu."
     if least > free:
         sys.exit(f"error: {shortage} {advice}")
     movable = [job.needs.frames for job in jobs if job.needs.frames and buffer_place(job, has_gpu=True) == "auto"]
     if not movable:
-        print(f"warning: {shortage} They may run out of it.", file=sys.stderr)
+        runs.warn(f"{shortage} They may run out of it.")
         return 0
-    left_out = min(runs, len(movable), math.ceil((most - free) / max(movable)))
+    left_out = min(count, len(movable), math.ceil((most - free) / max(movable)))
     outcome = f"Up to {left_out} buffer(s) will stay in host memory, and runs that start together may claim the same room."
-    print(f"warning: {shortage} {outcome} {advice}", file=sys.stderr)
+    runs.warn(f"{shortage} {outcome} {advice}")
     return left_out
 
 
-def check_memory(jobs: Sequence[Job], slots: int, gpus: Sequence[str], free_bytes: Sequence[float] = ()) -> None:
-    """For the runs on this machine together. Without `free_bytes` for each GPU, the GPUs are taken to have room."""
-    slots = min(slots, len(jobs))
+def check_memory(jobs: Sequence[Job], slots: int, gpus: Sequence[str]) -> None:
+    """For the runs on this machine together."""
     left_out = 0
-    for index, free in enumerate(free_bytes):
+    for index, free in enumerate(free_gpu_bytes(gpus[:slots]) if any(job.wants_gpu for job in jobs) else []):
         left_out += check_gpu(jobs, len(range(index, slots, len(gpus))), gpus[index], free)
     needed = psutil.Process().memory_full_info().uss  # the sweep's own
     needed += sum(largest((host_bytes(job, bool(gpus)) for job in jobs), slots))
     needed += sum(largest((job.needs.filled for job in jobs if buffer_place(job, bool(gpus)) == "auto"), left_out))
-    limit, limit_name = dqn_atari.memory_limit()
+    limit, limit_name = usable_memory()
     if needed > limit:
         sys.exit(
             f"error: the sweep and {slots} run(s) at a time need {needed / 1e9:.1f} GB of memory; {limit_name} is "
@@ -85,38 +111,28 @@ def check_memory(jobs: Sequence[Job], slots: int, gpus: Sequence[str], free_byte
 
 def check_job_memory(jobs: Sequence[Job], cluster: Cluster) -> None:
     """For each Slurm job alone. The nodes' GPUs cannot be seen from here, so a buffer that may go there only warns."""
-    has_gpu = bool(_sbatch.gpu_count(_request([list(jobs)], cluster)))
-    least = [(host_bytes(job, has_gpu), job) for job in jobs]
-    most = [(size + job.needs.filled * (buffer_place(job, has_gpu) == "auto"), job) for size, job in least]
-    if shortage := _job_shortage(least, cluster):
+    has_gpu = bool(cluster.gpus_of_a_job())
+    if shortage := job_shortage(jobs, cluster, has_gpu, spills=False):
         sys.exit(f"error: {shortage}")
-    if shortage := _job_shortage(most, cluster):
-        print(f"warning: if the GPU has no room for its buffer, {shortage}", file=sys.stderr)
+    if shortage := job_shortage(jobs, cluster, has_gpu, spills=True):
+        runs.warn(f"if the GPU has no room for its buffer, {shortage}")
 
 
-def _job_shortage(needs: Sequence[tuple[float, Job]], cluster: Cluster) -> str:
-    """--memory-gb is for each run. A size given to --sbatch is for all the runs of a job."""
-    if not _own_options(cluster).keys() & _sbatch.MEMORY:
-        return describe_shortage(needs, cluster.memory_gb)
-    sizes = {job.folder: size for size, job in needs}
-    for pack in pack_alike([job for _, job in needs], cluster.runs_per_job):
-        request = _request([pack], cluster)
-        granted = _sbatch.memory_bytes(request, int(request["cpus-per-task"]), _sbatch.gpu_count(request) or 0)
-        needed = sum(sizes[job.folder] for job in pack)
-        if granted and needed > granted:
-            runs = f"{len(pack)} run(s), such as of {pack[0].settings['exp_name']},"
-            return (
-                f"a job of {runs} needs {needed / 1e9:.1f} GB of memory; your sbatch option gives it {granted / 1e9:.1f} GB."
-            )
+def job_shortage(jobs: Sequence[Job], cluster: Cluster, has_gpu: bool, spills: bool) -> str:
+    """Empty if every job fits. --memory-gb is for each run, and a size given to --sbatch for all the runs of a job."""
+
+    def size(job: Job) -> float:
+        return host_bytes(job, has_gpu) + job.needs.filled * (spills and buffer_place(job, has_gpu) == "auto")
+
+    if not cluster.own_options.keys() & sbatch.MEMORY:
+        job, granted = max(jobs, key=size), cluster.memory_gb * 2**30
+        return (size(job) > granted) * (
+            f"a run of {job.label} needs {size(job) / 1e9:.1f} GB of memory; --memory-gb {cluster.memory_gb} gives a run "
+            f"{granted / 1e9:.1f} GB. Ask for --memory-gb {math.ceil(size(job) / 2**30)}."
+        )
+    for pack in pack_alike(jobs, cluster.runs_per_job):
+        needed, limit = sum(map(size, pack)), sbatch.memory_bytes(cluster.request([pack]))
+        if needed > limit:
+            job_of = f"a job of {len(pack)} run(s), such as of {pack[0].label},"
+            return f"{job_of} needs {needed / 1e9:.1f} GB of memory; your sbatch option gives it {limit / 1e9:.1f} GB."
     return ""
-
-
-def describe_shortage(needs: Sequence[tuple[float, Job]], memory_gb: int) -> str:
-    """Empty if every job fits."""
-    if all(size <= memory_gb * SLURM_GB for size, _ in needs):
-        return ""
-    size, job = max(needs, key=lambda pair: pair[0])
-    return (
-        f"a run of {job.settings['exp_name']} needs {size / 1e9:.1f} GB of memory; --memory-gb {memory_gb} gives a run "
-        f"{memory_gb * SLURM_GB / 1e9:.1f} GB. Ask for --memory-gb {math.ceil(size / SLURM_GB)}."
-    )

@@ -1,94 +1,94 @@
-"""Turn a sweep's request into a checked list of script commands."""
+"""Turn a sweep's request into a checked list of runs, with the scripts as they are now."""
 
 import contextlib
 import dataclasses
 import functools
-import importlib
 import io
 import itertools
-import json
+import math
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
+import ale_py.roms
 import tyro
 
-import dqn_atari
-from mmdqn_tools import ALGORITHMS
-from mmdqn_tools.games import GAME_SETS, game_name
-from mmdqn_tools.scripts import import_script
-from mmdqn_tools.sweep.flags import RESERVED as RESERVED
+from mmdqn_tools import ALGORITHMS, runs
+from mmdqn_tools.games import GAME_SETS, game_name, is_game
+from mmdqn_tools.scripts import import_script, one_of_the_five
 from mmdqn_tools.sweep.flags import (
+    ACCEPT,
     Ablations,
     Flags,
-    _in_label,
     blamed_on,
     flag,
     group_ablations,
     group_flags,
+    in_label,
     refuse_repeats,
     suggestion,
 )
-from mmdqn_tools.sweep.flags import field_name as field_name
-from mmdqn_tools.sweep.job import FRAME_BYTES as FRAME_BYTES
-from mmdqn_tools.sweep.job import NETWORK_BYTES as NETWORK_BYTES
-from mmdqn_tools.sweep.job import Job, Needs
+from mmdqn_tools.sweep.job import FRAME_BYTES, Code, Job, Needs
 from mmdqn_tools.sweep.named import Variant, read_variants
 
+MOST_RUNS, MOST_LABELS = 100_000, 1_000
 LONGEST_FOLDER_NAME = 255  # bytes
+PROCESS_BYTES = 0.7e9  # a run without its replay buffer, if its script does not say
+
+# These may change when a run is continued, as may any in a script's own FREE_FLAGS.
+FREE_FLAGS = frozenset(
+    "exp_name cuda cuda_graphs buffer_device track wandb_project_name wandb_entity capture_video save_model save_every "
+    f"run_dir stop_at checkpoint_minutes {ACCEPT}".split()
+)
+
+
+class Script(NamedTuple):
+    module: ModuleType
+    code: Code
+    defaults: dict[str, Any]
 
 
 def env_ids(games: Sequence[str]) -> list[str]:
     """Expand sets and spellings. Sets may overlap. A full id is kept, so that ALE/Pong-v5 keeps its sticky actions."""
-    ids = []
-    for word in games:
-        for game in GAME_SETS.get(word.lower().replace("-", ""), [word]):
-            ids.append(game if "-v" in game else f"{game_name(game)}NoFrameskip-v4")
-            if "-v" in game:
-                with blamed_on(f"--games {word}"):
-                    dqn_atari.check_env_id(game)
-            elif ids[-1] not in dqn_atari.ENV_IDS:  # the hint is a plain name too, so it brings no sticky actions
-                hint = suggestion(word, [*dqn_atari.GAMES, *GAME_SETS])
-                sys.exit(f"error: --games: {word!r} is no game, id or set of games{hint}. Only Atari games are supported.")
-    return list(dict.fromkeys(ids))
+    names = [game for word in games for game in GAME_SETS.get(word.lower().replace("-", ""), [word])]
+    for name in names:
+        if "-v" not in name and not is_game(name):  # the hint is a plain name too, so it brings no sticky actions
+            hint = suggestion(name, [*map(game_name, ale_py.roms.get_all_rom_ids()), *GAME_SETS])
+            sys.exit(f"error: --games: {name!r} is no game, id or set of games{hint}. Only Atari games are supported.")
+    return list(dict.fromkeys(name if "-v" in name else f"{game_name(name)}NoFrameskip-v4" for name in names))
 
 
-def load_script(name: str, source: str = "--algorithms") -> ModuleType:
-    """One of the five by name, or a script of the same shape by its path."""
+def load_script(name: str, source: str) -> Script:
+    """The bare name of one of the five is always the installed script, whatever the current folder holds."""
     path = Path(name if name.endswith(".py") else f"{name}.py").resolve()
-    if not path.is_file():
-        if name.removesuffix(".py") not in ALGORITHMS:
-            sys.exit(f"error: {source}: {name!r} is neither one of the five nor a file{suggestion(name, ALGORITHMS)}")
-        return importlib.import_module(path.stem)
-    script = import_script(path)
-    if missing := [part for part in ("Args", "check_args", "FREE_FLAGS") if not hasattr(script, part)]:
+    if name in ALGORITHMS or (name.removesuffix(".py") in ALGORITHMS and not path.is_file()):
+        stem = name.removesuffix(".py")
+        path, module = runs.INSTALLED / f"{stem}.py", one_of_the_five(stem)
+    elif path.is_file():
+        module = import_script(path)
+    else:
+        sys.exit(f"error: {source}: {name!r} is neither one of the five nor a file{suggestion(name, ALGORITHMS)}")
+    if missing := [part for part in ("Args", "check_args") if not hasattr(module, part)]:
         sys.exit(f"error: {source}: {path} lacks {', '.join(missing)}; start it from a copy of one of the five")
-    return script
+    return Script(module, Code(path, runs.read_code(path)), dataclasses.asdict(module.Args()))
 
 
-def defaults_of(script: ModuleType) -> dict[str, Any]:
-    return dataclasses.asdict(script.Args())
-
-
-def variants(script: ModuleType, flags: Flags, ablations: Ablations, label: str | None = None) -> dict[str, list[str]]:
-    """The label and the flags of each point of a script's grid, using only the flags that it takes."""
-    takes = defaults_of(script)
-    shared = [word for name, words in flags.items() if name in takes for word in words]
-    varied = [name for name in ablations if name in takes]
-    found = {}
+def grid(script: Script, label: str, flags: Flags, ablations: Ablations) -> Iterator[tuple[str, Flags]]:
+    """The label and the flags of each point, using only the flags that the script takes."""
+    shared = {name: words for name, words in flags.items() if name in script.defaults}
+    varied = [name for name in ablations if name in script.defaults]
     for values in itertools.product(*(ablations[name] for name in varied)):
         choice = list(zip(varied, values, strict=True))
-        point = "+".join([label or script.__name__, *(f"{name}={_in_label(value)}" for name, value in choice)])
-        found[point] = shared + [word for name, value in choice for word in ablations[name][value]]
-    return found
+        point = "+".join([label, *(f"{name}={in_label(value)}" for name, value in choice)])
+        yield point, shared | {name: ablations[name][value] for name, value in choice}
 
 
-def own_flags(variant: Variant, script: ModuleType, flags: Flags, ablations: Ablations) -> Flags:
+def own_flags(variant: Variant, script: Script, flags: Flags, ablations: Ablations) -> Flags:
     """A variant's label stands for its flags, so nothing else may set them."""
     with blamed_on(variant.label):
-        own = group_flags(variant.words, defaults_of(script), f"{script.__name__} does not take")
+        own = group_flags(variant.words, script.defaults, f"{script.code.path.stem} does not take")
     for others, where in ((flags, "given to every run"), (ablations, "varied")):
         if both := own.keys() & others.keys():
             sys.exit(f"error: {flag(min(both))} is both set by the variant {variant.label!r} and {where}")
@@ -97,75 +97,72 @@ def own_flags(variant: Variant, script: ModuleType, flags: Flags, ablations: Abl
 
 def labelled_commands(
     algorithms: Sequence[str], named: Sequence[str], vary: Sequence[str], words: Sequence[str]
-) -> dict[str, tuple[ModuleType, list[str]]]:
+) -> dict[str, tuple[Script, Flags]]:
     """Each label's script and flags. An algorithm is a variant that has its script's name and no flags."""
-    scripts = [load_script(name) for name in algorithms]
-    refuse_repeats("--algorithms", [script.__name__ for script in scripts])
+    scripts = [load_script(name, "--algorithms") for name in algorithms]
+    refuse_repeats("--algorithms", [script.code.path.stem for script in scripts])
     load_once = functools.cache(load_script)
-    chosen = [(Variant(script.__name__, script.__name__), script) for script in scripts]
+    chosen = [(Variant(script.code.path.stem, str(script.code.path)), script) for script in scripts]
     chosen += [(variant, load_once(variant.script, "--variants")) for variant in read_variants(named)]
-    defaults = {name: value for _, script in chosen for name, value in defaults_of(script).items()}
+    defaults = {name: value for _, script in chosen for name, value in script.defaults.items()}
     flags, ablations = group_flags(words, defaults), group_ablations(vary, defaults)
     if both := flags.keys() & ablations.keys():
         sys.exit(f"error: {flag(min(both))} is both varied and given after --")
-    commands: dict[str, tuple[ModuleType, list[str]]] = {}
+    count = sum(math.prod(len(ablations[name]) for name in ablations.keys() & script.defaults) for _, script in chosen)
+    if count > MOST_LABELS:
+        sys.exit(
+            f"error: a sweep takes at most {MOST_LABELS:,} algorithms and variants, not {count:,}. Give --vary fewer values."
+        )
+    commands: dict[str, tuple[Script, Flags]] = {}
     for variant, script in chosen:
         own = own_flags(variant, script, flags, ablations)
-        if "stop_at" in flags and "stop_at" not in defaults_of(script):  # it alone would train to the end
-            sys.exit(f"error: {script.__name__} has no --stop-at; sweep it on its own, or copy a newer script")
-        for label, all_words in variants(script, flags | own, ablations, variant.label).items():
-            first_script, first_words = commands.setdefault(label, (script, all_words))
-            if (first_script.__file__, first_words) != (script.__file__, all_words):
+        if "stop_at" in flags and "stop_at" not in script.defaults:  # it alone would train to the end
+            sys.exit(f"error: {script.code.path.stem} has no --stop-at; sweep it on its own, or copy a newer script")
+        for label, all_flags in grid(script, variant.label, flags | own, ablations):
+            first_script, first_flags = commands.setdefault(label, (script, all_flags))
+            if (first_script.code, first_flags) != (script.code, all_flags):
                 sys.exit(f"error: the label {label!r} is given to two different variants")
     return commands
 
 
-def parse_and_check(script: ModuleType, label: str, words: list[str], seeds: Sequence[int]) -> Any:
-    args = tyro.cli(script.Args, args=[*words, "--exp-name", label], prog=label)
+def memory_needs(script: Script, args: Any) -> Needs:
+    if hasattr(script.module, "memory_needed"):
+        memory = script.module.memory_needed(args)
+        return Needs(memory.process, memory.tensors, memory.frames, memory.filled)
+    size = getattr(args, "buffer_size", 0)
+    return Needs(PROCESS_BYTES, 0, size * FRAME_BYTES, min(size, args.total_timesteps) * FRAME_BYTES)
+
+
+def model_job(label: str, script: Script, flags: Flags, ids: Sequence[str], seeds: Sequence[int]) -> Job:
+    """What all of a label's runs share. The script itself checks its flags, the games and the seeds."""
+    args = tyro.cli(script.module.Args, args=[*itertools.chain(*flags.values()), "--exp-name", label], prog=label)
     with blamed_on(label):
-        for seed in {min(seeds), max(seeds)}:
-            script.check_args(dataclasses.replace(args, seed=seed))
-    return args
-
-
-def declared_needs(script: ModuleType, args: Any) -> Needs | None:
-    if not hasattr(script, "memory_needed"):
-        return None
-    memory = script.memory_needed(args)
-    return Needs(memory.process, memory.tensors, memory.frames, memory.filled)
+        for env_id, seed in itertools.product(ids, {min(seeds), max(seeds)}):
+            script.module.check_args(dataclasses.replace(args, env_id=env_id, seed=seed))
+    free_flags = FREE_FLAGS.union(getattr(script.module, "FREE_FLAGS", ()))
+    defining = {name: value for name, value in script.defaults.items() if name not in free_flags}
+    return Job(script.code, dataclasses.asdict(args), flags, Path(), memory_needs(script, args), defining)
 
 
 @contextlib.contextmanager
-def _each_warning_once() -> Iterator[None]:
+def each_warning_once() -> Iterator[None]:
     """Every variant's script has the same things to say about the flags that they share."""
     try:
         with contextlib.redirect_stderr(io.StringIO()) as printed:
             yield
     finally:
         lines = printed.getvalue().splitlines(keepends=True)
-        sys.stderr.writelines(line for at, line in enumerate(lines) if not (line.startswith("warning") and line in lines[:at]))
-
-
-def refuse_other_experiment(job: Job, script: ModuleType) -> None:
-    if not (saved := job.saved_config()):
-        return
-    if saved["script"] != (name := getattr(script, "SCRIPT", saved["script"])):
-        sys.exit(f"error: {job.folder} holds a run of {saved['script']}, not of {name}. Use another label or --out.")
-    # Compared as config.json holds them: a tuple as a list, and a Path as text.
-    old, new = json.loads(json.dumps([defaults_of(script) | saved["args"], job.settings], default=str))
-    if changed := [name for name in new if name not in script.FREE_FLAGS and new[name] != old[name]]:
-        flags = ", ".join(f"{flag(name)} {old[name]} (now {new[name]})" for name in changed)
-        sys.exit(f"error: the run in {job.folder} was started with {flags}. Restore that, or use another --out.")
+        sys.stderr.writelines({line if line.startswith("warning") else at: line for at, line in enumerate(lines)}.values())
 
 
 def plan(
     algorithms: Sequence[str],
+    named: Sequence[str],
     games: Sequence[str],
     seeds: Sequence[int],
     vary: Sequence[str],
     words: Sequence[str],
     out: Path,
-    named: Sequence[str] = (),
 ) -> list[Job]:
     """Every run of the sweep, seed by seed and game by game, so that a partial study is already comparable."""
     for name, values in {"--algorithms": algorithms or named, "--games": games, "--seeds": seeds}.items():
@@ -174,14 +171,15 @@ def plan(
     refuse_repeats("--seeds", seeds)
     ids = env_ids(games)
     commands = labelled_commands(algorithms, named, vary, words)
-    with _each_warning_once():
-        checked = [(script, own, parse_and_check(script, label, own, seeds)) for label, (script, own) in commands.items()]
+    if (count := len(commands) * len(ids) * len(seeds)) > MOST_RUNS:
+        sys.exit(f"error: a sweep takes at most {MOST_RUNS:,} runs, not {count:,}. Split it by --games or --seeds.")
+    with each_warning_once():
+        models = [model_job(label, script, flags, ids, seeds) for label, (script, flags) in commands.items()]
     jobs = []
-    for seed, env_id, (script, own_words, args) in itertools.product(seeds, ids, checked):
-        folder = out.resolve() / f"{env_id.replace('/', '_')}__{args.exp_name}__{seed}"
+    for seed, env_id, model in itertools.product(seeds, ids, models):
+        folder = out / f"{env_id.replace('/', '_')}__{model.label}__{seed}"
         if len(folder.name.encode()) > LONGEST_FOLDER_NAME:
-            sys.exit(f"error: the label {args.exp_name!r} is too long for a folder's name")
-        settings = dataclasses.asdict(args) | {"env_id": env_id, "seed": seed, "run_dir": str(folder)}
-        jobs.append(Job(Path(str(script.__file__)), settings, own_words, folder, declared_needs(script, args)))
-        refuse_other_experiment(jobs[-1], script)
+            sys.exit(f"error: the label {model.label!r} is too long for a folder's name")
+        settings = model.settings | {"env_id": env_id, "seed": seed, "run_dir": str(folder)}
+        jobs.append(dataclasses.replace(model, settings=settings, folder=folder))
     return jobs

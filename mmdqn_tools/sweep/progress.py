@@ -5,11 +5,12 @@ import signal
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TextIO
+from typing import Self, TextIO
 
 from tqdm import tqdm
 
 from mmdqn_tools.sweep.job import Job
+from mmdqn_tools.sweep.process import LOG, note_failure, tail
 
 
 @contextmanager
@@ -25,17 +26,9 @@ def caught(numbers: Iterable[signal.Signals]) -> Iterator[list[int]]:
             signal.signal(number, handler)
 
 
-def last_logged_step(job: Job) -> int:
-    try:
-        with open(job.folder / "episodes.csv", "rb") as file:
-            file.seek(max(0, file.seek(0, 2) - 200))
-            return int(file.read().split(b"\n")[-2].split(b",")[0])
-    except (OSError, IndexError, ValueError):  # no game has ended yet
-        return 0
-
-
-def tell(line: str, stream: TextIO) -> None:
+def tell(line: str, stream: TextIO | None = None) -> None:
     """Print a line. If the terminal or the pipe has gone, drop it and all later ones, as the runs still need tending."""
+    stream = stream or sys.stdout
     try:
         tqdm.write(line, file=stream)
         stream.flush()
@@ -45,40 +38,57 @@ def tell(line: str, stream: TextIO) -> None:
 
 
 def step_reached(job: Job) -> int:
-    return min(max(last_logged_step(job), job.saved_step()), job.goal)
+    try:
+        logged = int(tail(job.folder / "episodes.csv", 200).split("\n")[-2].partition(",")[0])
+    except (IndexError, ValueError):  # no game has ended yet
+        logged = 0
+    return min(max(logged, job.saved_step()), job.goal)
 
 
 class Progress:
-    """A line for each run that starts or ends and, on a terminal, a bar over the steps of all runs."""
+    """A line for each run that ends, a list of the failures at the end and, on a terminal, a bar over all runs' steps."""
 
     def __init__(self, jobs: Sequence[Job]) -> None:
         self.steps = {job.folder: step_reached(job) for job in jobs}
         total = sum(job.goal for job in jobs)
         self.bar = tqdm(initial=sum(self.steps.values()), total=total, unit="step", unit_scale=True, smoothing=0, disable=None)
-        self.finished: list[Job] = []
-        self.paused: list[Job] = []
-        self.failed: list[Job] = []
+        self.finished = 0
+        self.paused = 0
+        self.failed: list[str] = []
         self.signal = 0  # the one that stopped the sweep, if any
 
-    def say(self, line: str) -> None:
-        tell(line, sys.stdout)
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.bar.close()
+        if self.failed:
+            tell("\n".join([f"error: {len(self.failed)} run(s) failed:", *self.failed]), sys.stderr)
+
+    def reach(self, job: Job, step: int) -> None:
+        self.bar.update(step - self.steps[job.folder])
+        self.steps[job.folder] = step
 
     def refresh(self, running: Sequence[Job]) -> None:
-        self.steps |= {job.folder: step_reached(job) for job in running}
-        paused = f"{len(self.paused)} paused, " if self.paused else ""
-        counts = f"{len(self.finished)} finished, {paused}{len(running)} running, {len(self.failed)} failed"
+        paused = f"{self.paused} paused, " if self.paused else ""
+        counts = f"{self.finished} finished, {paused}{len(running)} running, {len(self.failed)} failed"
         self.bar.set_postfix_str(counts, refresh=False)
-        self.bar.update(sum(self.steps.values()) - self.bar.n)
+        for job in running:
+            self.reach(job, step_reached(job))
+        self.bar.update(0)
 
-    def ended(self, job: Job, stopped: bool) -> None:
-        """A run has finished or paused only if its folder says so, whatever its process returned."""
+    def ended(self, job: Job, cause: str | None) -> None:
+        """`cause` is None if the sweep stopped it. Only its folder can say that it has finished or paused."""
         if job.done():
-            word, group = ("finished", self.finished) if job.finished() else ("paused  ", self.paused)
-            group.append(job)
-            self.steps[job.folder] = job.goal
-            self.say(f"{word} {job.folder.name} ({len(self.finished) + len(self.paused)} of {len(self.steps)})")
-        elif stopped:
-            self.say(f"stopped  {job.folder.name}")
+            finished = job.finished()
+            self.finished += finished
+            self.paused += not finished
+            self.reach(job, job.goal)
+            word = "finished" if finished else "paused  "
+            tell(f"{word} {job.folder.name} ({self.finished + self.paused} of {len(self.steps)})")
+        elif cause is None:
+            tell(f"stopped  {job.folder.name}")
         else:
-            self.failed.append(job)
-            self.say(f"FAILED   {job.folder.name}")
+            note_failure(job.folder, cause)
+            self.failed.append(f"  {job.folder / LOG}: {cause}")
+            tell(f"FAILED   {job.folder.name}: {cause}")

@@ -10,19 +10,21 @@ from pathlib import Path
 import psutil
 import pytest
 import torch
-from support import ROOT, wait_for
+from support import ROOT, config, wait_for
+from sweep_support import STAND_IN, release, status_of
 
+from mmdqn_tools import runs
 from mmdqn_tools.games import GAME_SETS
 from mmdqn_tools.report.command import Args as ReportArgs
 from mmdqn_tools.report.command import report
-from mmdqn_tools.sweep import local, plan
-from mmdqn_tools.sweep.__main__ import main
+from mmdqn_tools.sweep import command, local, plan
 
+NUMBERS = ",".join(map(str, range(1, 1000)))
 TINY = "--no-cuda --buffer-size 100 --batch-size 2 --learning-starts 50 --train-frequency 50 --start-e 1 --end-e 1"
 
 
 def sweep(words):
-    return main(shlex.split(f"--out out {words}"))
+    return status_of(f"--out out {words}")
 
 
 def dry_run(words, capsys):
@@ -73,6 +75,12 @@ def test_flags_and_ablations_go_to_the_scripts_that_take_them(capsys):
         ("--games Pong --vary memory-size=3,0", "--memory-size must be.*memory_size=0"),
         ("--games Pong --vary memory-size", "FLAG=VALUE"),
         ("--games Pong --vary tau=0.5 -- --tau 1", "both varied and given"),
+        ("--games Pong -- --accept-code-change", "goes before --"),
+        (f"--games atari57 --seeds {NUMBERS.replace(',', ' ')}", "at most 100,000 runs, not 284,715"),
+        (
+            f"--games Pong --algorithms dqn_atari --vary tau={NUMBERS} gamma={NUMBERS}",
+            "1,000 algorithms and variants, not 998,001",
+        ),
         ("--games Pong --parallel 0", "--parallel"),
         ("--games atari57 --parallel 999 -- --no-cuda", "Lower --parallel"),
         ("--games Pong --partition main", "need --slurm"),
@@ -90,6 +98,7 @@ def test_flags_and_ablations_go_to_the_scripts_that_take_them(capsys):
         ("--games Pong --slurm --sbatch mem=lots", "a size such as"),
         ("--games Pong --slurm --sbatch mem=4G mem_per_cpu=1G", "exclude each other"),
     ],
+    ids=lambda text: text[:60],
 )
 def test_bad_input_starts_nothing(words, cause):
     with pytest.raises(SystemExit, match=cause):
@@ -97,12 +106,55 @@ def test_bad_input_starts_nothing(words, cause):
     assert not Path("out").exists()
 
 
-def test_slots_share_the_gpus_and_the_cores(monkeypatch):
+@pytest.mark.parametrize(
+    "flags, format_1, threads", [("", False, "2"), ("--cuda", False, None), ("--cuda", True, "2")], ids=["CPU", "GPU", "old"]
+)
+def test_runs_share_the_gpus_and_only_those_that_would_take_every_core_are_given_threads(
+    monkeypatch, flags, format_1, threads
+):
     monkeypatch.delenv("OMP_NUM_THREADS")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7")
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    slots = [local.slot_environment(slot, 4, local.visible_gpus(), cores=9) for slot in range(4)]
-    assert [(slot["CUDA_VISIBLE_DEVICES"], slot["OMP_NUM_THREADS"]) for slot in slots] == [("5", "2"), ("7", "2")] * 2
+    monkeypatch.setattr(local, "usable_cores", lambda: 9)
+    monkeypatch.setattr(command, "check_memory", lambda *_: None)
+    Path("mine.py").write_text(
+        Path(STAND_IN).read_text().replace("accept_code_change", "other" if format_1 else "accept_code_change")
+    )
+    release()
+    assert sweep(f"--algorithms mine.py --games Pong --parallel 4 -- {flags}") == 0
+    seen = [json.loads(path.read_text()) for path in sorted(Path("out").glob("*/environment.json"))]
+    assert [(run["CUDA_VISIBLE_DEVICES"], run["OMP_NUM_THREADS"]) for run in seen] == [("5", threads), ("7", threads)] * 2
+
+
+@pytest.mark.parametrize(
+    "code, cause",
+    [
+        ("sys.exit('error: no room\\nTry this.')", "no room"),
+        ("raise RuntimeError('CUDA error: illegal access\\nCompile with a flag')", "RuntimeError: CUDA error: illegal access"),
+        ("try: {}['a']\nexcept KeyError: 1 / 0", "ZeroDivisionError: division by zero"),
+        ("class A:\n    def __del__(self): [][0]\nsys.kept = A()\n1 / 0", "ZeroDivisionError: division by zero"),
+        ("import atexit; atexit.register(print, 'a leak'); 1 / 0", "ZeroDivisionError: division by zero"),
+        ("os.kill(os.getpid(), 9)", "killed by SIGKILL, most often for want of memory"),
+        ("sys.exit(128 + 15)", f"ended by a signal: {signal.strsignal(15)}"),
+        ("print('giving up'); sys.exit(3)", "exit status 3 before the run's end. giving up"),
+    ],
+)
+def test_a_crash_is_reported_with_its_cause(code, cause, capsys):
+    folder = Path("out/PongNoFrameskip-v4__stand_in__1")
+    folder.mkdir(parents=True)
+    (folder / "fail").write_text(code)
+    (folder / "train.log").write_text("error: of an earlier start\n")
+    assert sweep(f"--algorithms {STAND_IN} --games Pong --seeds 1") == 1
+    assert f"FAILED   {folder.name}: {cause}\n" in capsys.readouterr().out
+    assert (folder / "failure.txt").read_text() == f"{cause}\n" and runs.failure(folder) == cause
+
+
+def test_a_bare_name_is_never_a_file_of_the_current_folder(capsys):
+    Path("dqn_atari.py").write_text("raise ImportError('cleanrl_utils')")
+    (line,), _ = dry_run("--algorithms dqn_atari --variants 'dqn_atari: dqn_atari' --games Pong --seeds 1", capsys)
+    assert shlex.split(line)[1] == str(ROOT / "dqn_atari.py")
+    with pytest.raises(ImportError, match="cleanrl_utils"):
+        sweep("--algorithms dqn_atari.py --games Pong")
 
 
 def test_from_a_sweep_with_a_failure_to_its_report(capsys):
@@ -115,10 +167,14 @@ def test_from_a_sweep_with_a_failure_to_its_report(capsys):
     errors = capsys.readouterr().err
     assert f"{broken}/train.log" in errors and "damaged" in errors and "mm_dqn" not in errors
 
+    assert "checkpoint.pt is damaged" in runs.failure(broken)
     (broken / "checkpoint.pt").unlink()
     assert sweep(words) == 0
     printed = capsys.readouterr().out
-    assert "1 already finished" in printed and printed.count("started") == 1
+    assert "1 already finished" in printed and printed.count("started") == 1 and not (broken / "failure.txt").exists()
+    for path in (broken / "config.json", broken / "planned.json"):
+        assert str(Path.cwd()) not in path.read_text() and str(ROOT) not in path.read_text()
+    assert config(broken)["args"]["run_dir"] == str(broken)
     with pytest.raises(SystemExit, match="started with --gamma 0.99"):
         sweep(f"{words} --gamma 0.5")
 
@@ -130,8 +186,8 @@ def test_from_a_sweep_with_a_failure_to_its_report(capsys):
 
 def test_ctrl_c_checkpoints_the_running_jobs_and_leaves_no_process():
     words = f"--out out --algorithms dqn_atari --games Pong --seeds 1 2 3 --parallel 2 -- {TINY} --num-envs 2"
-    command = [sys.executable, "-m", "mmdqn_tools.sweep", *words.replace("out out", f"out {Path('out').resolve()}").split()]
-    process = subprocess.Popen(command, cwd=ROOT, stderr=subprocess.PIPE, text=True)
+    started = [sys.executable, "-m", "mmdqn_tools.sweep", *words.replace("out out", f"out {Path('out').resolve()}").split()]
+    process = subprocess.Popen(started, cwd=ROOT, stderr=subprocess.PIPE, text=True)
     try:
         wait_for(lambda: len(list(Path("out").glob("*/episodes.csv"))) == 2)
         children = psutil.Process(process.pid).children(recursive=True)
@@ -141,4 +197,7 @@ def test_ctrl_c_checkpoints_the_running_jobs_and_leaves_no_process():
     assert process.returncode == 130 and errors.strip() == "Stopped. Repeat the command to continue."
     assert len(children) == 6 and not any(child.is_running() for child in children)
     seeds = [json.loads(path.with_name("config.json").read_text())["args"]["seed"] for path in Path("out").glob("*/*.pt")]
-    assert sorted(seeds) == [1, 2]
+    assert sorted(seeds) == [1, 2] and not list(Path("out").glob("*/failure.txt"))
+    planned = json.loads(Path("out/PongNoFrameskip-v4__dqn_atari__3/planned.json").read_text())
+    assert planned["script"] == "dqn_atari"
+    assert planned["args"] == {"env_id": "PongNoFrameskip-v4", "exp_name": "dqn_atari", "seed": 3, "total_timesteps": 10**7}

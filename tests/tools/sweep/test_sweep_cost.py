@@ -1,9 +1,7 @@
 """--measure. Nothing is timed: the scripts keep a clock of their own, on which each part of the loop has a fixed price."""
 
-import json
 import os
 import re
-import shlex
 import signal
 import subprocess
 import sys
@@ -13,13 +11,13 @@ from pathlib import Path
 import psutil
 import pytest
 from support import ROOT, contents, edited, wait_for
+from sweep_support import record, status_of
 
 import dqn_atari
 import mm_dqn_atari
 import pqn_atari
-from mmdqn_tools.sweep import __main__ as command
-from mmdqn_tools.sweep import _cost
-from mmdqn_tools.sweep._probe import Speeds
+from mmdqn_tools.sweep import command, dry_run
+from mmdqn_tools.sweep.measure import Speeds
 
 CLOCK = """
 spent = [0.0]
@@ -27,15 +25,15 @@ spent = [0.0]
 def charge(seconds):
     spent[0] += seconds
 
-def train_on_own_clock(args, train=train):
-    time.perf_counter = lambda: spent[0]
+def train_on_own_clock(args, train=train, start=time.time()):
+    time.time = lambda: start + spent[0]
     train(args)
 
 train = train_on_own_clock
 
 def check_args("""
-STEP, GREEDY, UPDATE, COPY = 0.01, 0.02, 0.08, 2.0
-SMALL = "--no-cuda --buffer-size 500 --batch-size 2 --sensitivity-samples 1"
+STEP, GREEDY, UPDATE, COPY = 0.01, 0.002, 0.08, 2.0
+SMALL = "--no-cuda --buffer-size 500 --batch-size 2 --sensitivity-samples 1 --train-frequency 20"
 
 
 def priced(script, *prices):
@@ -47,7 +45,7 @@ def priced(script, *prices):
 
 
 def sweep(words):
-    return command.main(shlex.split(f"--out out --dry-run --measure {words}"))
+    return status_of(f"--out out --dry-run --measure {words}")
 
 
 def comments(capsys):
@@ -56,14 +54,6 @@ def comments(capsys):
 
 def hours_in(line):
     return [float(number.replace(",", "")) for number in re.findall(r"([\d.,]+) hours", line)]
-
-
-def record(label, seed, step, finished=False):
-    folder = Path(f"out/PongNoFrameskip-v4__{label}__{seed}")
-    folder.mkdir(parents=True)
-    args = {"env_id": "PongNoFrameskip-v4", "seed": seed}
-    (folder / "config.json").write_text(json.dumps({"script": label, "args": args, "finished": finished, "global_step": step}))
-    (folder / "checkpoint.pt").touch()
 
 
 @pytest.fixture
@@ -83,10 +73,12 @@ def test_the_hours_are_those_of_the_whole_schedule(scratch, capsys):
         ("run.losses = update(", UPDATE),
         ("del memory[", f"{COPY} * len(memory)"),
     )
-    schedule = "--learning-starts 3000000 --exploration-fraction 0.25 --target-network-frequency 500 --memory-size 4"
+    schedule = (
+        "--learning-starts 3000000 --exploration-fraction 0.25 --end-e 0.5 --target-network-frequency 200 --memory-size 4"
+    )
     assert sweep(f"--algorithms {script} --games Pong --seeds 1 --measure-seconds 4 -- {SMALL} {schedule} --track") == 0
-    greedy_steps = 2_500_000 * 0.99 / 2 + 7_500_000 * 0.99
-    seconds = 10_000_000 * STEP + greedy_steps * GREEDY + 7_000_000 / 4 * UPDATE + 7_000_000 / 500 * 4 * COPY
+    greedy_steps = 2_500_000 * 0.5 / 2 + 7_500_000 * 0.5
+    seconds = 10_000_000 * STEP + greedy_steps * GREEDY + 7_000_000 / 20 * UPDATE + 7_000_000 / 200 * 4 * COPY
     assert hours_in(" ".join(comments(capsys))) == pytest.approx([seconds / 3600] * 3, rel=0.03)
     assert not Path("out").exists() and not list(scratch.glob("tmp*"))
 
@@ -103,26 +95,24 @@ def test_rollouts_are_measured_side_by_side(capsys):
 
 @pytest.fixture
 def measured(monkeypatch):
-    """A step takes 3.6 ms before learning and 36 ms after, or 18 ms in PQN. Returns the environments of each measurement."""
+    """A step takes 3.6 ms before learning and 39.6 ms after, or 18 ms in PQN. Returns what each measurement was given."""
     calls = []
 
-    def measure(jobs, environments, _seconds):
-        calls.append(environments)
-        return Speeds(0.0036, 0.018 if "num_steps" in jobs[0].settings else 0.036, target_update=3.6, overhead=360)
+    def measure(jobs, at_once, gpus, cores, _seconds):
+        calls.append((at_once, list(gpus), cores))
+        return Speeds(0.0036, 0.018 if "num_steps" in jobs[0].settings else 0.0396, start=360)
 
-    monkeypatch.delenv("OMP_NUM_THREADS")
-    monkeypatch.setattr(_cost, "measure", measure)
-    monkeypatch.setattr(_cost, "check_memory", lambda *_: None)
-    monkeypatch.setattr(_cost, "free_gpu_bytes", lambda _: [])
-    monkeypatch.setattr(_cost, "usable_cores", lambda: 12)
+    monkeypatch.setattr(dry_run, "measure", measure)
+    monkeypatch.setattr(dry_run, "check_memory", lambda *_: None)
+    monkeypatch.setattr(dry_run, "usable_cores", lambda: 12)
     monkeypatch.setattr(command, "visible_gpus", lambda: ["4", "5"])
     return calls
 
 
 def test_only_the_steps_still_to_do_are_counted(measured, capsys):
-    record("dqn_atari", 1, 10_000_000, finished=True)
-    record("dqn_atari", 2, 1_500_000)
-    record("dqn_atari", 3, 2_000_000)
+    record(1, global_step=10_000_000, finished=True)
+    record(2, global_step=1_500_000, checkpoint=True)
+    record(3, global_step=2_000_000, checkpoint=True)
     before = contents("out")
     assert sweep("--algorithms dqn_atari --games Pong --stop-at 2000000 --parallel 1") == 0
     whole, rest = 0.08 + 19.2 + 1.92 + 0.1, 5 + 0.5 + 0.1
@@ -133,16 +123,16 @@ def test_only_the_steps_still_to_do_are_counted(measured, capsys):
 @pytest.mark.parametrize(
     "words, places, totals",
     [  # a run of DQN takes 109.3 hours, and one of PQN 50.1
-        ("", [("6", "4"), ("6", "5")], [319]),
-        ("--parallel 3", [("4", "4"), ("4", "5"), ("4", "4")], [219]),
-        ("--slurm", [("2", "4")], [638, 109]),
-        ("--slurm --gpus 0 --cpus 3 --runs-per-job 2", [("3", "")] * 2, [319, 109]),
-        ("--slurm --runs-per-job 4 --parallel 4", [("2", "4")] * 4, [159, 159]),
+        ("", (2, ["4", "5"], 12), [319]),
+        ("--parallel 3", (3, ["4", "5"], 12), [219]),
+        ("--slurm", (1, ["4"], 2), [638, 109]),
+        ("--slurm --gpus 0 --cpus 3 --runs-per-job 2", (2, [], 6), [319, 109]),
+        ("--slurm --runs-per-job 4 --parallel 4", (4, ["4"], 8), [159, 159]),
     ],
 )
 def test_the_runs_are_measured_and_scheduled_as_the_sweep_would(measured, words, places, totals, capsys):
     assert sweep(f"--algorithms dqn_atari pqn_atari --games Pong {words}") == 0
-    assert len(measured) == 2 and [(each["OMP_NUM_THREADS"], each["CUDA_VISIBLE_DEVICES"]) for each in measured[0]] == places
+    assert len(measured) == 2 and measured[0] == places
     assert hours_in(" ".join(comments(capsys))) == [109, 437, 50.1, 200, *totals]
 
 
@@ -151,7 +141,7 @@ def test_the_runs_are_measured_and_scheduled_as_the_sweep_would(measured, words,
 )
 def test_bad_flags_are_refused(words, cause):
     with pytest.raises(SystemExit, match=cause):
-        command.main(f"--out out --games Pong {words}".split())
+        status_of(f"--out out --games Pong {words}".split())
 
 
 @pytest.mark.slow
@@ -159,9 +149,9 @@ def test_a_script_that_fails_is_quoted_and_the_others_are_ended(scratch):
     edited(
         dqn_atari, "faulty", ("run.losses = update(*data)", "assert args.seed == 1, 'my fault'; run.losses = update(*data)")
     )
-    with pytest.raises(SystemExit, match="(?s)faulty ended before it was measured.*AssertionError: my fault"):
+    with pytest.raises(SystemExit, match="faulty ended before it was measured: AssertionError: my fault"):
         sweep("--algorithms faulty.py --games Pong --parallel 2 -- --no-cuda --buffer-size 500")
-    assert not list(scratch.glob("tmp*")) and not any("_probe" in " ".join(p.cmdline()) for p in psutil.Process().children())
+    assert not list(scratch.glob("tmp*")) and not any("faulty" in " ".join(p.cmdline()) for p in psutil.Process().children())
 
 
 @pytest.mark.slow

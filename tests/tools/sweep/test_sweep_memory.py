@@ -1,19 +1,14 @@
 """What a sweep checks before it starts anything: memory, GPUs and games. The GPUs are mocks."""
 
-import shlex
 from pathlib import Path
 from types import SimpleNamespace
 
 import psutil
 import pytest
 import torch
-from support import ROOT
+from sweep_support import STAND_IN, status_of
 
-import dqn_atari
-from mmdqn_tools.sweep import __main__ as command
-from mmdqn_tools.sweep import gpus, plan
-
-STAND_IN = ROOT / "tests/tools/sweep/test_sweep_stand_in.py"
+from mmdqn_tools.sweep import command, memory
 
 
 @pytest.fixture
@@ -27,16 +22,16 @@ def machine(monkeypatch):
         monkeypatch.setenv("SLURM_MEM_PER_NODE", str(round(host_gb * 1e9 / 2**20)))
         monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=1e12))
         monkeypatch.setattr(psutil.Process, "memory_full_info", lambda _: SimpleNamespace(uss=0.3e9))
-        monkeypatch.setattr(dqn_atari, "cgroup_limits", list)
+        monkeypatch.setattr("mmdqn_tools.machine.group_limits", lambda *_: [])
         monkeypatch.setattr(command, "visible_gpus", lambda: [str(index) for index in range(len(gpu_gb))])
-        monkeypatch.setattr(command, "free_gpu_bytes", lambda names: [gpu_gb[int(name)] * 1e9 for name in names])
+        monkeypatch.setattr(memory, "free_gpu_bytes", lambda names: [gpu_gb[int(name)] * 1e9 for name in names])
         return started
 
     return build
 
 
 def sweep(words):
-    return command.main(shlex.split(f"--out out --games Pong --algorithms dqn_atari {words}"))
+    return status_of(f"--out out --games Pong --algorithms dqn_atari {words}")
 
 
 @pytest.mark.parametrize(
@@ -90,25 +85,25 @@ def test_runs_that_fit_are_started(machine, host_gb, gpu_gb, words, warning, cap
 def test_a_script_that_does_not_declare_its_memory_is_estimated(machine):
     machine(host_gb=2)
     with pytest.raises(SystemExit, match=r"4 run\(s\) at a time need"):
-        command.main(["--out", "out", "--games", "Pong", "--algorithms", str(STAND_IN), "--parallel", "4"])
+        status_of(["--out", "out", "--games", "Pong", "--algorithms", str(STAND_IN), "--parallel", "4"])
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine on which CUDA fails")
 def test_a_gpu_that_pytorch_cannot_use_is_refused_once(monkeypatch):
     monkeypatch.setattr(command, "visible_gpus", lambda: ["3"])
-    monkeypatch.setattr(gpus, "PROBE", f"import torch; torch.cuda.device_count = lambda: 1; {gpus.PROBE}")
+    monkeypatch.setattr(memory, "PROBE", f"import torch; torch.cuda.device_count = lambda: 1; {memory.PROBE}")
     with pytest.raises(SystemExit, match="(?s)cu126.*GPU 3 cannot be used"):
         sweep("-- --buffer-size 1000")
     assert not Path("out").exists()
 
 
 def test_each_gpu_is_asked_on_its_own(monkeypatch):
-    monkeypatch.setattr(gpus, "PROBE", "import os; print(os.environ['CUDA_VISIBLE_DEVICES'] + '000')")
-    assert gpus.free_gpu_bytes(["5", "7"]) == [5000, 7000]
+    monkeypatch.setattr(memory, "PROBE", "import os; print(os.environ['CUDA_VISIBLE_DEVICES'] + '000')")
+    assert memory.free_gpu_bytes(["5", "7"]) == [5000, 7000]
 
 
-def test_envpool_s_ids_are_accepted():
-    assert plan.env_ids(["Breakout-v5"]) == ["Breakout-v5"]
+def test_envpool_s_ids_are_accepted(capsys):
+    assert sweep("--games Breakout-v5 --dry-run") == 0 and "--env-id Breakout-v5" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
@@ -117,10 +112,10 @@ def test_envpool_s_ids_are_accepted():
         ("Brekout-v5", r"nearest: BreakoutNoFrameskip-v4\)"),
         ("Breakout-v4", r"nearest: BreakoutNoFrameskip-v4\)"),
         ("ALE/Brekout-v5", "nearest: ALE/Breakout-v5, with sticky actions"),
-        ("CartPole-v1", "accepted: only Atari games"),
+        ("CartPole-v1", "(?i)only Atari games"),
         ("CartPole", "Only Atari games"),
     ],
 )
 def test_no_hint_brings_sticky_actions_unannounced(game, hint):
     with pytest.raises(SystemExit, match=hint):
-        plan.env_ids([game])
+        sweep(f"--games {game}")

@@ -1,31 +1,20 @@
-"""Sweeps of scripts that are being edited, and what the sweep says before it starts."""
+"""Sweeps of a user's own scripts, and what the sweep says before it starts."""
 
-import json
-import shlex
 import shutil
 from pathlib import Path
 
 import pytest
-from support import ROOT, config, contents, edited
+from support import config, contents, edited
+from sweep_support import STAND_IN, record, status_of
 
 import dqn_atari
-from mmdqn_tools.sweep.__main__ import main
 
-STAND_IN = ROOT / "tests/tools/sweep/test_sweep_stand_in.py"
 TINY = "--no-cuda --buffer-size 100 --batch-size 2 --learning-starts 20 --train-frequency 20 --total-timesteps 60"
 OWN_FLAGS = "class Args:\n    betas: tuple[float, float] = (0.9, 0.999)\n    notes: Path = Path('notes.txt')\n"
 
 
 def sweep(words):
-    return main(shlex.split(f"--out out --games Pong {words}"))
-
-
-def record(seed, label="dqn_atari", **state):
-    folder = Path(f"out/PongNoFrameskip-v4__{label}__{seed}")
-    folder.mkdir(parents=True)
-    args = {"env_id": "PongNoFrameskip-v4", "seed": seed}
-    (folder / "config.json").write_text(json.dumps({"script": label, "args": args, "finished": False} | state))
-    return folder
+    return status_of(f"--out out --games Pong {words}")
 
 
 @pytest.mark.parametrize("mode", ["", "--dry-run"])
@@ -40,22 +29,6 @@ def test_runs_whose_checkpoints_are_gone_are_named_and_nothing_starts(mode):
         sweep(f"--algorithms dqn_atari --seeds 1 2 3 4 5 {mode}")
     assert contents("out") == before
     assert sweep("--algorithms dqn_atari --seeds 1 4 5 --dry-run") == 0
-
-
-def test_the_runs_of_another_version_are_named(capsys):
-    now = dqn_atari.SCRIPT_HASH
-    record(1, finished=True, script_hash=now, earlier_setups=[{"script_hash": now, "threads": 7}])
-    record(2, finished=True, script_hash="older")
-    record(3, finished=True, script_hash=now, earlier_setups=[{"script_hash": "oldest"}])
-    (record(4, global_step=500, script_hash="older") / "checkpoint.pt").touch()
-    record(5, global_step=0, script_hash="older")  # it starts again
-    record(6, finished=True)  # from before scripts recorded their hashes
-    assert sweep("--algorithms dqn_atari --seeds 1 2 3 4 5 6 --dry-run") == 0
-    assert capsys.readouterr().err.splitlines()[1:-1] == [
-        f"  PongNoFrameskip-v4__dqn_atari__2: finished, by dqn_atari.py older (now {now})",
-        f"  PongNoFrameskip-v4__dqn_atari__3: finished, by dqn_atari.py oldest (now {now})",
-        f"  PongNoFrameskip-v4__dqn_atari__4: at step 500, by dqn_atari.py older (now {now})",
-    ]
 
 
 @pytest.mark.parametrize(
@@ -80,7 +53,7 @@ def test_the_check_is_suggested_once_for_each_script_that_is_not_one_of_the_five
     variants = f"""'a: "my idea.py"' 'b: "my idea.py" --saving-seconds 1' 'c: fork/pqn_atari.py' 'd: {dqn_atari.__file__}'"""
     assert sweep(f"--dry-run --algorithms mm_dqn_atari --variants {variants}") == 0
     commands = [line.rpartition(": ")[2] for line in capsys.readouterr().err.splitlines()]
-    assert commands == ["python -m mmdqn_tools.check 'my idea.py'", "python -m mmdqn_tools.check fork/pqn_atari.py"]
+    assert commands == ["mmdqn check 'my idea.py'", "mmdqn check fork/pqn_atari.py"]
 
 
 def test_a_variant_with_a_neighbour_a_tuple_and_a_path_is_swept_and_continued(capsys):
@@ -96,11 +69,6 @@ def test_a_variant_with_a_neighbour_a_tuple_and_a_path_is_swept_and_continued(ca
     words = f"--algorithms ideas/mine.py --seeds 1 --vary 'betas=0.5 0.9' notes=a/b.txt -- {TINY}"
     assert sweep(words) == 0
     assert config(folder)["finished"] and "from step 30" in (folder / "train.log").read_text()
-    assert "another version" not in capsys.readouterr().err
-
-    with open("ideas/mine.py", "a") as file:
-        file.write("# an edit\n")
-    assert sweep(words) == 0
-    assert f"{folder.name}: finished, by mine.py {script.SCRIPT_HASH}" in capsys.readouterr().err
+    assert "has changed" not in capsys.readouterr().err
     with pytest.raises(SystemExit, match=r"--betas \[0.5, 0.9\] \(now \[0.5, 0.8\]\). Restore"):
         sweep(f"--seeds 1 --variants '{own['exp_name']}: ideas/mine.py --betas 0.5 0.8 --notes a/b.txt' -- {TINY}")

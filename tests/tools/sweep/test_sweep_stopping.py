@@ -11,27 +11,22 @@ from pathlib import Path
 
 import pytest
 from support import ROOT, wait_for
+from sweep_support import STAND_IN, events, release, status_of
 
 from mmdqn_tools.sweep import local
-from mmdqn_tools.sweep.__main__ import main
 from mmdqn_tools.sweep.plan import plan
 from mmdqn_tools.sweep.progress import Progress
 
-STAND_IN = str(ROOT / "tests/tools/sweep/test_sweep_stand_in.py")
 TINY = "--no-cuda --buffer-size 100 --batch-size 2 --learning-starts 50 --train-frequency 50 --total-timesteps 120"
 
 
 @pytest.fixture
 def sweep(capsys):
     def run(words):
-        assert main(shlex.split(f"--out out --games Pong {words}")) == 0
+        assert status_of(f"--out out --games Pong {words}") == 0
         return capsys.readouterr().out
 
     return run
-
-
-def events():
-    return sorted(Path("out/events").read_text().splitlines()) if Path("out/events").exists() else []
 
 
 def test_a_paused_run_is_left_alone(sweep):
@@ -47,22 +42,21 @@ def test_a_paused_run_is_left_alone(sweep):
 
 
 def test_a_later_stop_or_none_continues_a_paused_run(sweep):
-    Path("out").mkdir()
-    Path("out/release").touch()
+    release()
     run = f"--seeds 1 --algorithms {shlex.quote(STAND_IN)}"
     for stop, outcome in (("--stop-at 50", "paused  "), ("--stop-at 50", "0 to do"), ("--stop-at 60", "paused  ")):
         assert outcome in sweep(f"{run} {stop}")
     assert "finished Pong" in sweep(run)
-    assert events() == ["end 1"] * 3 + ["start 1"] * 3
+    assert sorted(events()) == ["end 1"] * 3 + ["start 1"] * 3
 
 
 def test_only_a_checkpoint_at_or_past_an_early_stop_is_a_pause():
     def job(stop_at):
-        return plan([STAND_IN], ["Pong"], [1], [], ["--stop-at", str(stop_at)], Path("out"))[0]
+        return plan([STAND_IN], [], ["Pong"], [1], [], ["--stop-at", str(stop_at)], Path("out"))[0]
 
     first = job(50)
     first.folder.mkdir(parents=True)
-    config = {"script": "", "args": first.settings, "finished": False}
+    config = {"format_version": 1, "script": "", "args": first.settings, "finished": False}
     first.checkpoint.touch()
     (first.folder / "config.json").write_text(json.dumps(config))  # as the first format wrote it
     assert not first.paused()
@@ -105,18 +99,18 @@ def test_a_bad_stop_starts_nothing(sweep, words, cause):
 def test_sigusr1_stops_the_sweep_as_sigterm_does(monkeypatch, capsys, runs_hear_it_too):
     processes = []
 
-    def start(job, environment, start=local.start):
-        processes.append(start(job, environment))
+    def start(*arguments, start=local.Process, **options):
+        processes.append(start(*arguments, **options))
         wait_for(events)
         if runs_hear_it_too:
-            processes[0].send_signal(signal.SIGUSR1)
-            processes[0].wait()
+            processes[0].child.send_signal(signal.SIGUSR1)
+            processes[0].child.wait()
         signal.raise_signal(signal.SIGUSR1)
         return processes[0]
 
-    monkeypatch.setattr(local, "start", start)
-    assert main(["--out", "out", "--games", "Pong", "--algorithms", STAND_IN, "--parallel", "1"]) == 128 + signal.SIGUSR1
-    assert events() == ["saved 1", "start 1"] and "stopped  Pong" in capsys.readouterr().out
+    monkeypatch.setattr(local, "Process", start)
+    assert status_of(["--out", "out", "--games", "Pong", "--algorithms", STAND_IN, "--parallel", "1"]) == 128 + signal.SIGUSR1
+    assert sorted(events()) == ["saved 1", "start 1"] and "stopped  Pong" in capsys.readouterr().out
 
 
 def test_runs_checkpoint_when_the_terminal_goes_away():
@@ -133,4 +127,4 @@ def test_runs_checkpoint_when_the_terminal_goes_away():
     finally:
         os.close(terminal)  # the kernel sends SIGHUP, and every later write fails
     assert process.wait(timeout=120) == 128 + signal.SIGHUP
-    assert events() == ["saved 1", "saved 2", "start 1", "start 2"]
+    assert sorted(events()) == ["saved 1", "saved 2", "start 1", "start 2"]

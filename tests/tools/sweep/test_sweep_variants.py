@@ -1,23 +1,21 @@
 """Named variants, and the set that ships."""
 
-import json
 import shlex
 from pathlib import Path
 
 import pytest
 import tyro
+from sweep_support import record, status_of
 
 import mm_dqn_atari
 from mmdqn_tools import ALGORITHMS
-from mmdqn_tools.sweep.__main__ import Args, main
 from mmdqn_tools.sweep.named import read_variant
-from mmdqn_tools.sweep.plan import plan
 
 ONE_GAME = ["--out", "out", "--games", "Pong", "--seeds", "1"]
 
 
 def commands(words, capsys):
-    assert main(["--dry-run", *ONE_GAME, *words]) == 0
+    assert status_of(["--dry-run", *ONE_GAME, *words]) == 0
     return [shlex.split(line) for line in capsys.readouterr().out.splitlines() if not line.startswith("#")]
 
 
@@ -50,7 +48,7 @@ def test_variants_join_the_algorithms_the_grid_and_the_shared_flags(capsys):
         ("K=3+tau=0.5", "mm_dqn_atari --gamma 0.9 --memory-size 3 --tau 0.5"),
         ("K=3+tau=1", "mm_dqn_atari --gamma 0.9 --memory-size 3 --tau 1"),
     ]
-    assert Args(("Pong",), Path("out")).algorithms == ALGORITHMS
+    assert points("", capsys) == [(name, name) for name in ALGORITHMS]
 
 
 @pytest.mark.parametrize("label", ['Ann\'s "best", 50%s of $HOME `x` #1', "MM: lag 1:2", "no --tau", "λ = ½ [*]"])
@@ -87,14 +85,12 @@ def test_a_script_s_path_may_be_quoted():
 )
 def test_a_bad_variant_starts_nothing(words, cause):
     with pytest.raises(SystemExit, match=cause):
-        main([*ONE_GAME, "--dry-run", "--variants", *shlex.split(words)])
+        status_of([*ONE_GAME, "--dry-run", "--variants", *shlex.split(words)])
     assert not Path("out").exists()
 
 
 def test_a_label_cannot_take_over_another_script_s_finished_run():
-    (job,) = plan([], ["Pong"], [1], [], [], Path("out"), ["control: dqn_atari"])
-    job.folder.mkdir(parents=True)
-    (job.folder / "config.json").write_text(json.dumps({"script": "dqn_atari", "args": job.settings, "finished": True}))
-    assert main([*ONE_GAME, "--variants", "control: dqn_atari"]) == 0
+    record(1, "control", script="dqn_atari", finished=True)
+    assert status_of([*ONE_GAME, "--variants", "control: dqn_atari"]) == 0
     with pytest.raises(SystemExit, match="holds a run of dqn_atari, not of dqn_atari_layernorm"):
-        main([*ONE_GAME, "--variants", "control: dqn_atari_layernorm"])
+        status_of([*ONE_GAME, "--variants", "control: dqn_atari_layernorm"])

@@ -82,17 +82,12 @@ def gpu_count(options: Options) -> int | None:
     return int(count) if count.isdecimal() else 1
 
 
-def memory_bytes(options: Options, cores: int, gpus: int) -> float | None:
-    """The memory of a job, if these options ask for it. To Slurm, 0 is all that a node has."""
-    for name, count in zip(MEMORY, (1, cores, gpus), strict=True):
+def memory_bytes(options: Options) -> float:
+    """The memory of a job with these options. To Slurm, 0 is all that a node has."""
+    for name, count in zip(MEMORY, (1, int(options["cpus-per-task"]), gpu_count(options) or 0), strict=True):
         if size := re.match(r"(\d+)([KMGT]?)", str(options.get(name, "")).upper()):
             return int(size[1]) * count * 1024 ** (1 + "KMGT".index(size[2] or "M")) or float("inf")
-    return None
-
-
-def without_filters() -> dict[str, str]:
-    """The environment for squeue and scancel, which would pass over jobs that do not match their variables."""
-    return {name: value for name, value in os.environ.items() if not name.startswith(("SQUEUE_", "SCANCEL_"))}
+    return float("inf")
 
 
 @contextlib.contextmanager

@@ -8,10 +8,10 @@ import os
 import signal
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
-FREE_FLAGS = {"stop_at"}
+VERSION = "first"  # which a test edits, and which each start adds to the file `versions`
 
 
 @dataclass
@@ -23,6 +23,7 @@ class Args:
     cuda: bool = False
     total_timesteps: int = 100
     stop_at: int | None = None
+    accept_code_change: bool = False
     saving_seconds: int = 0  # that a checkpoint takes
 
 
@@ -43,9 +44,11 @@ def main(flags):
     if folder.exists():
         names = ("OMP_NUM_THREADS", "CUDA_VISIBLE_DEVICES")
         (folder / "environment.json").write_text(json.dumps({name: os.environ.get(name) for name in names}))
+        with open(folder / "versions", "a") as file:
+            print(VERSION, file=file)
     note("start")
     if (folder / "fail").exists():
-        sys.exit("error: told to fail")
+        exec((folder / "fail").read_text() or "sys.exit('error: told to fail')")
     while not received and not any((place / "release").exists() for place in (folder, folder.parent)):
         time.sleep(0.05)
     if received:
@@ -53,13 +56,14 @@ def main(flags):
         note("saved")
         sys.exit(128 + received[0])
     paused = "--stop-at" in flags
-    config = {"script": Path(__file__).stem, "args": {}, "finished": not paused, "paused": paused}
-    config["args"] = {"env_id": flags["--env-id"], "seed": int(flags["--seed"]), "run_dir": str(folder)}
-    config["args"]["exp_name"] = flags["--exp-name"]
+    config = {"format_version": 2, "script": Path(__file__).stem, "script_hash": Path(__file__).parent.name}
+    config |= {"args": asdict(Args(flags["--exp-name"], flags["--env-id"], int(flags["--seed"]), str(folder)))}
+    config |= {"finished": not paused, "paused": paused}
     (folder / "checkpoint.pt").touch()
     (folder / "config.json").write_text(json.dumps(config | {"global_step": int(flags.get("--stop-at", 100))}))
     note("end")
 
 
 if __name__ == "__main__":
-    main(dict(zip(sys.argv[1::2], sys.argv[2::2], strict=True)))
+    words = [word for word in sys.argv[1:] if word not in ("--accept-code-change", "--cuda")]
+    main(dict(zip(words[::2], words[1::2], strict=True)))

@@ -2,22 +2,23 @@
 
 import itertools
 import json
-import os
 import signal
-import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
 
 import pytest
 from submitit.core.utils import FailedJobError
-from support import ROOT, wait_for
+from support import wait_for
+from sweep_support import STAND_IN, status_of
 
-from mmdqn_tools.sweep import backlog, cluster, slurm
-from mmdqn_tools.sweep.__main__ import main
-from mmdqn_tools.sweep.slurm_task import Task
+from mmdqn_tools import runs
+from mmdqn_tools.sweep import history
+from mmdqn_tools.sweep.process import Launch
+from mmdqn_tools.sweep.slurm import backlog, follow, submit
+from mmdqn_tools.sweep.slurm.queue import Entry, ending
+from mmdqn_tools.sweep.slurm.task import Task
 
-STAND_IN = str(ROOT / "tests/tools/sweep/test_sweep_stand_in.py")
 FULL = "sbatch: error: QOSMaxSubmitJobPerUserLimit\nsbatch: error: Batch job submission failed"
 
 
@@ -29,6 +30,7 @@ class Site:
         self.refusal = FULL
         self.tasks = {}
         self.throttles = {}
+        self.entries = {}  # of the jobs that do not just wait for their turn
         self.arrived = Counter()
         self.running_counts = []
         self.on_poll = self.end_some
@@ -41,7 +43,6 @@ class Site:
         array = str(len(self.throttles))
         self.throttles[array] = parallel // len(packs[0]) if parallel else len(packs)
         for index, job in enumerate(jobs):
-            job.folder.mkdir(exist_ok=True)
             (job.folder / "slurm_job").write_text(f"{array}_{index // size}")
             self.tasks[f"{array}_{index // size}"] = packs[index // size]
             self.arrived[job.folder] += 1
@@ -53,7 +54,8 @@ class Site:
     def end_some(self):
         self.running_counts.append(sum(len(self.tasks[task]) for task in self.running()))
         for job in [job for task in self.running()[::3] for job in self.tasks.pop(task)]:
-            config = {"script": "", "args": job.settings, "global_step": job.goal}
+            config = {"format_version": 2, "script": job.code.path.stem, "script_hash": job.code.hash}
+            config |= {"args": job.settings, "global_step": job.goal}
             (job.folder / "config.json").write_text(json.dumps(config | {"finished": not job.pauses, "paused": job.pauses}))
             job.checkpoint.touch()
 
@@ -63,18 +65,19 @@ def site(monkeypatch):
     site = Site(limit=300)
     monkeypatch.setattr(backlog, "submit", site.submit)
     monkeypatch.setattr(backlog, "throttle", lambda array, _: site.throttles[array])
-    for module in (backlog, slurm):
-        monkeypatch.setattr(module, "queue", lambda _: dict.fromkeys(site.tasks, "PENDING"))
-    monkeypatch.setattr(slurm, "_lasting_obstacles", lambda _: [])
-    monkeypatch.setattr(slurm.shutil, "which", lambda name: name)
-    monkeypatch.setattr(slurm, "POLL_SECONDS", 1)
-    monkeypatch.setattr(slurm.time, "sleep", lambda _: site.on_poll())
+    for module in (backlog, follow, history):
+        monkeypatch.setattr(
+            module, "queue", lambda _: {task: site.entries.get(task, Entry("PENDING", "Priority")) for task in site.tasks}
+        )
+    monkeypatch.setattr(follow.shutil, "which", lambda name: name)
+    monkeypatch.setattr(follow, "POLL_SECONDS", 1)
+    monkeypatch.setattr(follow.time, "sleep", lambda _: site.on_poll())
     return site
 
 
-def sweep(runs, *words):
-    return main(
-        ["--out", "out", "--slurm", "--algorithms", STAND_IN, "--games", "Pong", "--seeds", *map(str, range(runs)), *words]
+def sweep(count, *words):
+    return status_of(
+        ["--out", "out", "--slurm", "--algorithms", STAND_IN, "--games", "Pong", "--seeds", *map(str, range(count)), *words]
     )
 
 
@@ -113,14 +116,14 @@ def test_shared_jobs_of_any_sizes_keep_parallel_and_start_each_run_once(site, li
 
 def test_the_runs_of_a_job_are_of_one_label_where_they_can_be(site):
     assert sweep(5, "--variants", f"other: {STAND_IN}", "--runs-per-job", "2", "--no-wait") == 0
-    packs = [[job.settings["exp_name"][0] + str(job.settings["seed"]) for job in pack] for pack in site.tasks.values()]
-    assert packs == [["t0", "t1"], ["o0", "o1"], ["t2", "t3"], ["o2", "o3"], ["t4", "o4"]]
+    packs = [[job.label[0] + str(job.settings["seed"]) for job in pack] for pack in site.tasks.values()]
+    assert packs == [["s0", "s1"], ["o0", "o1"], ["s2", "s3"], ["o2", "o3"], ["s4", "o4"]]
 
 
 @pytest.mark.parametrize("parallel, size", [(1, 1), (6, 1), (6, 2)])
 def test_jobs_that_need_different_cores_share_parallel(site, parallel, size):
     words = f"--algorithms dqn_atari pqn_atari --games figure4 --parallel {parallel} --runs-per-job {size}"
-    assert main(["--out", "out", "--slurm", *words.split()]) == 0
+    assert status_of(["--out", "out", "--slurm", *words.split()]) == 0
     assert list(site.arrived.values()) == [1] * 48
     assert set(site.running_counts[:6]) == {max(site.running_counts)} == {parallel}
 
@@ -150,7 +153,7 @@ def test_a_job_queued_with_an_earlier_stop_is_submitted_again(site, capsys):
 
 
 def test_a_lost_connection_leaves_the_jobs_in_the_queue(site, monkeypatch):
-    monkeypatch.setattr(slurm.subprocess, "run", lambda command, **_: pytest.fail(f"ran {command}"))
+    monkeypatch.setattr(follow.subprocess, "run", lambda command, **_: pytest.fail(f"ran {command}"))
     site.limit = 2
     site.on_poll = lambda: signal.raise_signal(signal.SIGTERM)
     assert sweep(3) == 128 + signal.SIGTERM
@@ -159,20 +162,88 @@ def test_a_lost_connection_leaves_the_jobs_in_the_queue(site, monkeypatch):
 
 @pytest.mark.parametrize("name", ["plain, with spaces", "50%train/%j", "back\\slash"])
 def test_slurm_is_given_a_path_without_patterns(name):
-    first, second = (cluster.slurm_folder(Path(name)) for _ in range(2))
+    first, second = (submit.slurm_folder(Path(name)) for _ in range(2))
     assert first == second and not set(str(first)) & set("%\\")
     assert first.resolve() == Path(name, "slurm").resolve() and first.is_dir()
 
 
 def test_a_slow_checkpoint_does_not_hold_up_the_requeue(monkeypatch):
     monkeypatch.setattr(signal, "signal", lambda *_: None)
+    Path("run").mkdir()
     command = [sys.executable, STAND_IN, "--run-dir", "run", "--seed", "1", "--saving-seconds", "60"]
-    with subprocess.Popen(command) as script:
+    members = [(Launch(command, Path("run"), False), 1)]
+    task = Task(patience=0.1)
+    task.start(members)
+    with task.processes[0].child as script:
         wait_for(Path("events").exists)
-        task = Task(patience=0.1)
-        task.pid = script.pid
-        again = task.checkpoint(command, "train.log")
-        still_saving = os.waitpid(script.pid, os.WNOHANG) == (0, 0)
+        again = task.checkpoint(members)
+        still_saving = script.poll() is None
         script.kill()
-    assert still_saving and "raise --warning-seconds" in Path("train.log").read_text()
-    assert again.args == (command, "train.log") and again.function.patience == 0.1
+    assert still_saving and "raise --warning-seconds" in Path("run/train.log").read_text()
+    assert again.args == (members,) and again.function.patience == 0.1
+
+
+@pytest.mark.parametrize(
+    "state, reason, advice",
+    [
+        ("PENDING", "launch failed requeued held", "To release them: scontrol release 0_1"),
+        ("REQUEUE_HOLD", "job requeued in held state", "To release them: scontrol release 0_1"),
+        ("SPECIAL_EXIT", "None", "To release them: scontrol release 0_1"),
+        ("PENDING", "JobHeldAdmin", "An administrator can release them: scontrol release 0_1"),
+        ("PENDING", "QOSMaxWallDurationPerJobLimit", "--runs-per-job. To cancel them: scancel 0_1"),
+        ("PENDING", "DependencyNeverSatisfied", "To cancel them: scancel 0_1"),
+        ("PENDING", "InvalidAccount", "To cancel them: scancel 0_1"),
+        ("PENDING", "AssocGrpBillingMinutes", "To cancel them: scancel 0_1"),
+        ("PENDING", "AssocGrpCPURunMinutesLimit", None),
+        ("PENDING", "QOSMaxGRESPerUser", None),
+        ("PENDING", "ReqNodeNotAvail, UnavailableNodes:sheldon[1-4]", None),
+        ("RUNNING", "JobHeldUser", None),
+    ],
+)
+def test_a_job_that_waiting_will_not_start_is_named_once(site, capsys, state, reason, advice):
+    def next_poll():
+        if next(polls) < 3:
+            site.entries["0_1"] = Entry(state, reason)
+        else:
+            site.end_some()
+
+    polls = itertools.count()
+    site.on_poll = next_poll
+    assert sweep(2) == 0
+    warnings = [line for line in capsys.readouterr().err.splitlines() if line.startswith("warning")]
+    assert len(warnings) == bool(advice)
+    assert all(f"job(s) 0_1, for the reason {reason!r}" in line and line.endswith(advice) for line in warnings)
+
+
+@pytest.mark.parametrize(
+    "log, cause",
+    [
+        (
+            "slurmstepd: error: Detected 1 oom_kill event in StepId=7.0.\nsrun: error: node3: task 0: Out Of Memory",
+            "of memory",
+        ),
+        ("slurmstepd: error: *** JOB 7 ON node3 CANCELLED AT 2026-01-01T00:00:00 DUE TO TIME LIMIT ***", "its time limit"),
+        ("slurmstepd: error: *** JOB 7 ON node3 CANCELLED AT 2026-01-01T00:00:00 ***", "was cancelled"),
+        ("python: No such file or directory", "ended before the run did; see slurm/7_0_log.out"),
+    ],
+)
+def test_the_end_of_a_whole_job_is_told_without_its_node(log, cause):
+    Path("slurm").mkdir()
+    Path("slurm/7_0_log.out").write_text(log)
+    assert cause in ending(Path(), "7") and "node3" not in ending(Path(), "7")
+
+
+def test_queued_jobs_hold_their_label_to_its_code_until_they_are_cancelled(site):
+    def codes():
+        return {job.code.hash for pack in site.tasks.values() for job in pack}
+
+    words = "--out out --slurm --no-wait --algorithms mine.py --games Pong"
+    Path("mine.py").write_text(Path(STAND_IN).read_text())
+    site.limit = 1
+    assert status_of(words) == 0
+    first = codes()
+    Path("mine.py").write_text(Path(STAND_IN).read_text() + "# an edit\n")
+    site.limit = 4
+    assert status_of(words) == 0 and len(site.tasks) == 4 and codes() == first
+    site.tasks.clear()
+    assert status_of(words) == 0 and len(site.tasks) == 4 and codes() == {runs.file_hash(Path("mine.py"))}

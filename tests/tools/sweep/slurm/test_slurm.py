@@ -15,10 +15,11 @@ from pathlib import Path
 
 import pytest
 from support import ROOT, edited, same_weights, wait_for
+from sweep_support import STAND_IN, events, release, status_of
 
 import mm_dqn_atari
 import pqn_atari
-from mmdqn_tools.sweep.__main__ import main
+from mmdqn_tools import runs
 
 pytestmark = pytest.mark.slurm
 
@@ -53,7 +54,6 @@ AccountingStorageType=accounting_storage/slurmdbd
 AccountingStorageHost=127.0.0.1
 AccountingStoragePort={ports[2]}
 AccountingStoragePass={folder}/munge.sock
-AccountingStorageEnforce=limits
 """
 DATABASE = """\
 AuthInfo=socket={folder}/munge.sock
@@ -66,8 +66,8 @@ PidFile={folder}/dbd.pid
 StorageType=accounting_storage/mysql
 StorageHost=localhost
 StorageUser=root
+TrackWCKey=yes
 """
-STAND_IN = ROOT / "tests/tools/sweep/test_sweep_stand_in.py"
 
 
 def slurm(*command):
@@ -96,7 +96,7 @@ def start_accounting(folder, port, daemon, monkeypatch):
 
 
 @contextlib.contextmanager
-def running_cluster(monkeypatch, accounting, resources=SMALL_NODE):
+def running_cluster(monkeypatch, accounting, resources=SMALL_NODE, settings=""):
     assert shutil.which("slurmctld") and os.geteuid() == 0, "needs root, and Debian's slurm-wlm and munge"
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
 
@@ -107,7 +107,9 @@ def running_cluster(monkeypatch, accounting, resources=SMALL_NODE):
         config = CONFIG + ACCOUNTING if accounting else CONFIG
         host = socket.gethostname().split(".")[0]
         ports = free_ports(3)
-        Path(folder, "slurm.conf").write_text(config.format(host=host, folder=folder, resources=resources, ports=ports))
+        Path(folder, "slurm.conf").write_text(
+            config.format(host=host, folder=folder, resources=resources, ports=ports) + settings
+        )
         if resources == LARGE_NODE:
             Path(folder, "gres.conf").write_text(GPUS.format(folder=folder))
             for index in range(4):
@@ -145,7 +147,7 @@ def limit_submitted_jobs(monkeypatch):
         slurm("sacctmgr", "-i", "modify", "qos", "normal", "set", f"MaxSubmitJobsPerUser={jobs}")
         wait_for(lambda: f"MaxSubmitJobsPU={jobs}(" in slurm("scontrol", "show", "assoc_mgr", "flags=qos"), 30)
 
-    with running_cluster(monkeypatch, accounting=True):
+    with running_cluster(monkeypatch, accounting=True, settings="AccountingStorageEnforce=limits\n"):
         assert slurm("sbatch", "--hold", "--wrap=true")  # another job of this user's, which counts against the limit
         yield set_limit
 
@@ -189,6 +191,7 @@ def test_a_failed_job_is_named_and_the_other_finishes(cluster):
     process = start_sweep(steps=300)
     printed = process.communicate(timeout=300)[0]
     assert process.returncode == 1 and f"{broken}/train.log" in printed
+    assert re.search(f"FAILED   {broken.name}: .*is damaged", printed) and "is damaged" in runs.failure(broken)
     assert "finished BreakoutNoFrameskip-v4__dqn_atari__2" in printed
 
 
@@ -196,11 +199,6 @@ def start_stand_ins(out, *words):
     flags = "--slurm --partition main --gpus 0 --cpus 1 --memory-gb 1".split()
     command = [sys.executable, "-m", "mmdqn_tools.sweep", "--out", Path(out).resolve(), *flags, *words]
     return subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-
-
-def events(out):
-    path = Path(out, "events")
-    return path.read_text().splitlines() if path.exists() else []
 
 
 def queued_runs():
@@ -230,6 +228,7 @@ def test_1080_runs_pass_through_a_queue_of_300_once_each(limit_submitted_jobs):
     finally:
         process.kill()
     assert "1080 run(s) failed" in Path("printed").read_text() and not queued_runs()
+    assert sum("before it started" in path.read_text() for path in Path("out").glob("*/failure.txt")) == 1080
     assert len(seen) == 1080 and {path.read_text() for path in Path("out").glob("*/slurm_job")} == seen
     assert len(list(Path("out/slurm").glob("*.pkl"))) == 1080  # and none from the refusals
 
@@ -300,7 +299,7 @@ def submit(words, out="out"):
     """From this process, which is quicker than a new one. The jobs find the tools through PYTHONPATH."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTHONPATH", str(ROOT))
-        assert main(["--out", out, "--games", "Pong", "--slurm", "--no-wait", *shlex.split(words)]) == 0
+        assert status_of(["--out", out, "--games", "Pong", "--slurm", "--no-wait", *shlex.split(words)]) == 0
 
 
 def job_of(folder):
@@ -308,7 +307,7 @@ def job_of(folder):
 
 
 def stand_in(seed, out="out"):
-    return Path(out, f"PongNoFrameskip-v4__test_sweep_stand_in__{seed}")
+    return Path(out, f"PongNoFrameskip-v4__stand_in__{seed}")
 
 
 def environment_of(folder):
@@ -358,7 +357,7 @@ def test_the_user_s_options_win(large_cluster, monkeypatch):
     cases = {  # the options, then what Slurm grants, and what the run sees
         "mem-per-cpu=5G cpus-per-task=3": ({"MinMemoryCPU": "5G", "NumCPUs": "3"}, {"OMP_NUM_THREADS": "3"}),
         "gpus-per-node=small:1 mem-per-gpu=3G": ({"MemPerTres": "gres:gpu:3072"}, {"CUDA_VISIBLE_DEVICES": "2"}),
-        "gres=gpu:small:2": ({}, {"CUDA_VISIBLE_DEVICES": "2,3"}),
+        "gres=gpu:small:2 -- --cuda": ({}, {"CUDA_VISIBLE_DEVICES": "2,3", "OMP_NUM_THREADS": None}),
         "gpus-per-task=big:2": ({}, {"CUDA_VISIBLE_DEVICES": "0,1"}),
         "export=NONE": ({}, {"CUDA_VISIBLE_DEVICES": "0"}),
         "exclusive time=1-00:00:00": ({"NumCPUs": "32", "TimeLimit": "1-00:00:00"}, {"OMP_NUM_THREADS": "2"}),
@@ -409,13 +408,64 @@ def test_a_job_that_no_node_can_hold_is_refused_or_warned_of(large_cluster, caps
     assert re.search("warning: .*PartitionConfig.*cpus-per-task=40", capsys.readouterr().err)
 
 
+def advised(printed):
+    return shlex.split(re.search(r"them: (.*)", printed)[1])
+
+
+def test_a_job_that_is_held_after_a_failed_launch_is_named_and_its_release_works(monkeypatch):
+    """It then trains the code that it was submitted with."""
+    Path("prolog").write_text(f"#!/bin/sh\ntest -e {Path('mended').resolve()}\n")
+    Path("prolog").chmod(0o755)
+    shutil.copy(STAND_IN, "stand_in.py")
+    release()
+    with running_cluster(monkeypatch, accounting=False, settings=f"Prolog={Path('prolog').resolve()}\n"):
+        process = start_stand_ins("out", "--algorithms", Path("stand_in.py").resolve(), "--games", "Pong", "--seeds", "1")
+        try:
+            wait_for(lambda: "held" in slurm("squeue", "-h", "-o", "%r"), 120)
+            warning = next(line for line in process.stdout if "launch failed requeued held" in line)
+            task = (stand_in(1) / "slurm_job").read_text()
+            assert f"job(s) {task}," in warning and advised(warning) == ["scontrol", "release", task]
+            Path("stand_in.py").write_text("an edit")
+            Path("mended").touch()
+            slurm("scontrol", "update", f"NodeName={slurm('sinfo', '-h', '-N', '-p', 'main', '-o', '%N')}", "State=RESUME")
+            subprocess.run(advised(warning), check=True)
+            assert process.wait(timeout=400) == 0 and "warning" not in process.stdout.read()
+        finally:
+            process.kill()
+    assert (stand_in(1) / "versions").read_text() == "first\n"
+
+
+def test_the_advice_for_many_stuck_jobs_reaches_them_all(cluster, capsys):
+    words = f"--algorithms {STAND_IN} --seeds {' '.join(map(str, range(12)))} --gpus 0 --memory-gb 1"
+    slurm("scontrol", "update", "PartitionName=main", "State=DOWN")
+    submit(f"{words} --sbatch hold")
+    assert slurm("squeue", "-h", "--array", "-o", "%r").split() == ["JobHeldUser"] * 12
+    subprocess.run(advised(capsys.readouterr().err), check=True)
+    wait_for(lambda: slurm("squeue", "-h", "--array", "-o", "%r").split() == ["PartitionDown"] * 12)
+    submit(words)
+    subprocess.run(advised(capsys.readouterr().err), check=True)
+    assert not queued_runs()
+
+
+def test_no_wckey_is_sent_but_the_user_s(monkeypatch):
+    with running_cluster(monkeypatch, accounting=True, settings="AccountingStorageEnforce=wckeys\nTrackWCKey=yes\n"):
+        for key in ("ours", "other"):
+            slurm("sacctmgr", "-i", "add", "user", "root", f"WCKey={key}")
+        slurm("sacctmgr", "-i", "modify", "user", "root", "set", "DefaultWCKey=ours")
+        wait_for(lambda: slurm("sbatch", "--hold", "--wckey=other", "--wrap=true"), 30)
+        assert not slurm("sbatch", "--hold", "--wckey=submitit", "--wrap=true")  # so this site does refuse
+        for seed, option, key in ((1, "", "*ours"), (2, "wckey=other", "other")):
+            submit(f"--algorithms {STAND_IN} --seeds {seed} --gpus 0 --memory-gb 1 --sbatch hold {option}")
+            assert job_of(stand_in(seed))["WCKey"] == key
+
+
 def test_runs_leave_a_shared_job_one_by_one_and_none_starts_twice(large_cluster, capsys):
     stand_in(1).mkdir(parents=True)
     (stand_in(1) / "fail").touch()
     words = f"--algorithms {STAND_IN} --games Pong --seeds 1 2 3 4"
     process = start_stand_ins("out", *words.split(), "--runs-per-job", "4", "--sbatch", "gpus-per-node=big:2")
     try:
-        assert any(line.startswith(f"FAILED   {stand_in(1).name}") for line in process.stdout)
+        assert any(line.startswith(f"FAILED   {stand_in(1).name}: told to fail") for line in process.stdout)
         (stand_in(2) / "release").touch()
         assert any(line.startswith(f"finished {stand_in(2).name}") for line in process.stdout)
     finally:
@@ -487,7 +537,7 @@ def test_runs_that_share_a_job_end_as_unbroken_ones_after_the_time_limit(large_c
     for starts, stops in zip(steps_logged("from")[:3], steps_logged("saved at")[:3], strict=True):
         assert starts == [0, *stops] and 100 < stops[0] < 800
 
-    assert main(["--out", "unbroken", "--parallel", "2", *words, *flags]) == 0
+    assert status_of(["--out", "unbroken", "--parallel", "2", *words, *flags]) == 0
     for folder in set(Path("out").glob("Breakout*")) - {broken}:
         assert same_weights(folder, "unbroken" / Path(folder.name))
         assert (folder / "episodes.csv").read_text() == Path("unbroken", folder.name, "episodes.csv").read_text()

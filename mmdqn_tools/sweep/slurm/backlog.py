@@ -10,10 +10,11 @@ from pathlib import Path
 
 from submitit.core.utils import FailedJobError
 
-from mmdqn_tools.sweep._packing import pack_alike
-from mmdqn_tools.sweep._shared_task import has_left
-from mmdqn_tools.sweep.cluster import LARGEST_ARRAY, Cluster, _cores, queue, slurm_id, submit, throttle
-from mmdqn_tools.sweep.job import Job
+from mmdqn_tools.sweep.job import Job, saved_config
+from mmdqn_tools.sweep.slurm.cluster import Cluster, pack_alike
+from mmdqn_tools.sweep.slurm.queue import Entry, queue, slurm_id
+from mmdqn_tools.sweep.slurm.submit import LARGEST_ARRAY, submit, throttle
+from mmdqn_tools.sweep.slurm.task import has_left
 
 PASSING_REFUSALS = ("SubmitJob", "temporarily", "timed out")  # a user's or account's limit, the site's, a busy controller
 
@@ -28,12 +29,12 @@ def turn_to_submit(out: Path) -> Iterator[None]:
         yield
 
 
-def _id_of(key: str) -> str:
+def id_of(key: str) -> str:
     """An active run's key is its job's id and then, if another run of that job has taken that, its folder's name."""
     return key.partition(" ")[0]
 
 
-def _is_held(job: Job, task: str, queued: Container[str]) -> bool:
+def is_in_job(job: Job, task: str, queued: Container[str]) -> bool:
     return task in queued and not has_left(job.folder, task)
 
 
@@ -47,19 +48,20 @@ class Backlog:
     def __init__(self, jobs: Sequence[Job], cluster: Cluster, parallel: int | None, out: Path) -> None:
         self.cluster, self.parallel, self.out = cluster, parallel, out
         self.waiting = list(jobs)
-        self.active: dict[str, Job] = {}  # by Slurm's id; see _id_of
-        self.earlier_ids = {job.folder: slurm_id(job) for job in jobs}
+        self.active: dict[str, Job] = {}  # by Slurm's id; see id_of
+        self.earlier_ids = {job.folder: slurm_id(job.folder) for job in jobs}
         self.submitted: set[str] = set()  # by this command
         self.refusal = ""  # Slurm's words, if it refused even one job in the latest top-up
+        self.stuck: dict[str, Entry] = {}  # the active runs whose jobs will never start, as the user was last told
         self.met_limit = False
-        self._was_idle = False  # at the start of the latest top-up
+        self.was_idle = False  # at the start of the latest top-up
 
     def adopt(self, jobs: Sequence[Job], queued: Container[str]) -> None:
         """Stop waiting to submit those that are in the queue, or that anyone has submitted since this sweep began."""
         folders = set()
         for job in jobs:
-            task = slurm_id(job)
-            if _is_held(job, task, queued) or task != self.earlier_ids[job.folder]:
+            task = slurm_id(job.folder)
+            if is_in_job(job, task, queued) or task != self.earlier_ids[job.folder]:
                 self.active[f"{task} {job.folder.name}" if task in self.active else task] = job
                 folders.add(job.folder)
         self.waiting = [job for job in self.waiting if job.folder not in folders]
@@ -67,7 +69,7 @@ class Backlog:
     def free_slots(self, parallel: int) -> int:
         """Slurm throttles each array on its own, so together their throttles must stay within --parallel."""
         arrays = defaultdict(list)  # the number of runs in each job of each, fullest first
-        for task, runs in Counter(map(_id_of, self.active)).most_common():
+        for task, runs in Counter(map(id_of, self.active)).most_common():
             arrays[task.partition("_")[0]].append(runs)
         return parallel - sum(sum(runs[: throttle(array, self.out)]) for array, runs in arrays.items())
 
@@ -77,13 +79,13 @@ class Backlog:
         Each kind of job gets its share of the free slots. A slot that comes free later gets only its share of the runs.
         """
         packs = pack_alike(self.waiting, self.cluster.runs_per_job)
-        cores = [max(_cores(job, self.cluster) for job in pack) for pack in packs]
+        cores = [max(self.cluster.cores(job) for job in pack) for pack in packs]
         alike = [pack for pack, count in zip(packs, cores, strict=True) if count == cores[0]]
         if not self.parallel or not alike:
             return list(itertools.chain(*alike[:size])), None
         free_jobs = max(0, self.free_slots(self.parallel)) // len(alike[0])
         slots = min(free_jobs, max(1, round(free_jobs * len(alike) / len(packs))))
-        share = len(alike) if self._was_idle else math.ceil((len(self.waiting) + len(self.active)) / self.parallel)
+        share = len(alike) if self.was_idle else math.ceil((len(self.waiting) + len(self.active)) / self.parallel)
         size = min(size, slots * min(share, LARGEST_ARRAY))
         return list(itertools.chain(*alike[:size])), slots * len(alike[0])
 
@@ -94,7 +96,7 @@ class Backlog:
         self.refusal = ""
         with turn_to_submit(self.out):
             self.adopt(self.waiting, queue(self.out))
-            self._was_idle = not self.active
+            self.was_idle = not self.active
             while not signals and not self.refusal:
                 batch, slots = self.next_batch(size)
                 if not batch:
@@ -103,7 +105,7 @@ class Backlog:
                 tried = math.ceil(len(batch) / self.cluster.runs_per_job)
                 try:
                     submit(batch, self.cluster, slots, self.out)
-                    accepted = {slurm_id(job) for job in batch}
+                    accepted = {slurm_id(job.folder) for job in batch}
                     size = max(size, growth * tried)
                 except FailedJobError as error:
                     size, growth = tried // 2, 1
@@ -115,9 +117,9 @@ class Backlog:
 
     def take_back(self, task: str, job: Job) -> bool:
         """A job that an earlier command submitted may have paused at that command's --stop-at, short of this one's."""
-        if task in self.submitted or job.done() or not job.saved_config().get("paused"):
+        if task in self.submitted or job.done() or not saved_config(job.folder).get("paused"):
             return False
-        self.earlier_ids[job.folder] = _id_of(task)
+        self.earlier_ids[job.folder] = id_of(task)
         self.waiting.append(job)
         return True
 

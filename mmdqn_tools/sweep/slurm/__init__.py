@@ -1,0 +1,1 @@
+"""Run a sweep's runs as Slurm job arrays."""
