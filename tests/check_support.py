@@ -33,8 +33,8 @@ def run_check(script, *flags):
     process = start_check(script, *flags)
     output, _ = process.communicate()
     assert everything_here() == before
-    verdicts = re.findall(r"(?m)^(ok|FAILED|unknown) +(\S.*?)  +(.*(?:\n {8}.*)*)", output)
+    verdicts = re.findall(r"(?m)^(ok|slow|FAILED|unknown|unchecked) +(\S.*?)  +(.*(?:\n {8}.*)*)", output)
     faults = {name: text for verdict, name, text in verdicts if verdict != "ok"}
-    assert "trains" in faults or [name for _, name, _ in verdicts][-4:] == PROPERTIES, output
-    assert process.returncode == (1 if faults else 0), output
+    assert "trains" in faults or [name for _, name, _ in verdicts if name in PROPERTIES] == PROPERTIES, output
+    assert process.returncode == any(verdict == "FAILED" for verdict, _, _ in verdicts), output
     return output, faults

@@ -2,7 +2,8 @@
 
 Usage: mmdqn check SCRIPT.py [-- FLAGS OF THE SCRIPT]
 
-The flags replace those of the short schedule. The exit status is 0 if all four properties hold, and 1 if not.
+The flags replace those of the short schedule. Lines of your edit that never ran are listed as unchecked.
+The exit status is 0 if all four properties hold, and 1 if not.
 """
 
 import os
@@ -12,6 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import tyro
+
+from mmdqn_tools.cli import on_stop_signals
 
 
 @dataclass
@@ -27,12 +30,13 @@ def main(words: list[str]) -> None:
     if args.script.suffix != ".py" or not args.script.is_file():
         sys.exit(f"error: {args.script} is not a Python script")
 
-    with tempfile.TemporaryDirectory(prefix="mmdqn-check-") as folder:
-        os.environ["TORCHINDUCTOR_CACHE_DIR"] = folder  # importing PyTorch's optimisers makes one
-        try:
-            from mmdqn_tools.check.properties import check  # takes seconds
+    temporary = tempfile.TemporaryDirectory(prefix="mmdqn-check-")
+    try:
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = temporary.name  # importing PyTorch's optimisers makes one
+        from mmdqn_tools.check.properties import check  # takes seconds
 
-            if not check(args.script, words[split + 1 :], Path(folder)):
-                sys.exit(1)
-        finally:
-            del os.environ["TORCHINDUCTOR_CACHE_DIR"]
+        if not check(args.script, words[split + 1 :], Path(temporary.name)):
+            sys.exit(1)
+    finally:
+        with on_stop_signals(lambda _: None):  # Ctrl-C must not cut this short
+            temporary.cleanup()

@@ -23,29 +23,21 @@ class FirstRun:
     def on_both_sides(self, steps: list[int]) -> bool:
         return bool(steps) and min(steps) < self.plan.schedule.pause <= max(steps)
 
-    def milestones(self) -> dict[str, int | None]:
-        """What must come before the pause, and the step at which it came, if it did."""
-        record = self.record
-        steps = {"began to learn": record.first_update, "ended an episode": min(record.episode_ends, default=None)}
-        if record.has_buffer:
-            steps["wrapped the buffer"] = record.wrapped
-        if record.has_copies:
-            steps["filled the memory of copies"] = record.filled
-        return {name: step if step is not None and step < self.plan.schedule.pause else None for name, step in steps.items()}
-
     def missed(self) -> list[str]:
-        missed = [f"{name} before the pause" for name, step in self.milestones().items() if step is None]
-        if max(self.record.episode_ends, default=0) < self.plan.schedule.pause:
-            missed.append("ended an episode after the pause")
-        return missed
+        """What depends on the script or the game. The schedule alone sees to it that the buffer wraps and the copies fill."""
+        pause, record = self.plan.schedule.pause, self.record
+        met = {
+            "began to learn before the pause": record.first_update is not None and record.first_update < pause,
+            "ended an episode before the pause": any(step < pause for step in record.episode_ends),
+            "ended an episode after the pause": any(step >= pause for step in record.episode_ends),
+        }
+        return [event for event, came in met.items() if not came]
 
     def describe(self) -> str:
         flags = " ".join(f"--{name.replace('_', '-')}={value}" for name, value in self.plan.schedule.flags.items())
-        reached = sorted((step, name) for name, step in self.milestones().items() if step is not None)
-        events = ", ".join(f"{name} ({step})" for step, name in reached) or "met nothing"
-        lines = [f"Schedule: {flags}", f"Before the pause at step {self.plan.schedule.pause}, the run {events}."]
+        lines = [f"Schedule, with a pause at step {self.plan.schedule.pause}: {flags}"]
         if not self.on_both_sides(self.record.rewards):
-            lines.append("It did not earn a reward on each side of the pause, so code that needs a reward is not tested.")
+            lines.append("The run did not earn a reward on each side of the pause, so code that needs a reward is not tested.")
         return "\n".join(textwrap.fill(line, WIDTH, subsequent_indent="  ", break_on_hyphens=False) for line in lines)
 
 
@@ -59,8 +51,7 @@ def make_plan(subject: jobs.Subject, folder: Path, stretch: int = 1, reseed: int
 
 def train_by(plan: jobs.Plan, folder: Path) -> FirstRun:
     run_dir = f"first-{plan.schedule.steps}-{plan.schedule.flags.get('seed')}"
-    record = in_a_process(folder, jobs.train, plan, run_dir, False, None, fresh=plan.gpu is not None)
-    return FirstRun(plan, run_dir, record)
+    return FirstRun(plan, run_dir, in_a_process(folder, jobs.train, plan, run_dir, fresh=plan.gpu is not None))
 
 
 def train_first(plan: jobs.Plan, folder: Path) -> FirstRun:

@@ -3,6 +3,7 @@
 import dataclasses
 import shutil
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -11,6 +12,9 @@ from typing import Any
 import torch
 import tyro
 
+from mmdqn_tools import runs
+from mmdqn_tools.agents import load_agent
+from mmdqn_tools.check.edit import trace
 from mmdqn_tools.check.record import Record, Watcher
 from mmdqn_tools.check.recorded_graph import optimizers_as_on_a_gpu, record_graphs
 from mmdqn_tools.check.schedule import Schedule, shorten
@@ -24,6 +28,7 @@ FIXED = dict(track=False, save_model=True, save_every=None)  # whatever the user
 @dataclass
 class Subject:
     script: Path  # absolute
+    sources: list[bytes]  # of the script and of its modules
     words: list[str]  # the user's flags
     home: Path  # the folder in which the user typed them
 
@@ -35,6 +40,11 @@ class Plan:
     env_id: str
     gpu: str | None
     uses_graphs: bool
+
+
+def traced(log: Path, subject: Subject, job: Callable[..., Any], *args: Any) -> Any:
+    trace(subject.sources, log)
+    return job(*args)
 
 
 def open_script(path: Path) -> ModuleType:
@@ -74,7 +84,7 @@ def plan(subject: Subject, stretch: int, reseed: int) -> Plan:
     return Plan(subject, schedule, args.env_id, gpu, args.cuda_graphs)
 
 
-def train(plan: Plan, run_dir: str, graphs: bool, stop_at: int | None) -> Record:
+def train(plan: Plan, run_dir: str, graphs: bool = False, stop_at: int | None = None) -> Record:
     if not plan.gpu and plan.uses_graphs:
         optimizers_as_on_a_gpu()  # in every run, as it changes the rounding
     if not plan.gpu and graphs:
@@ -90,10 +100,9 @@ def train(plan: Plan, run_dir: str, graphs: bool, stop_at: int | None) -> Record
 
 
 def play(subject: Subject, run_dir: str) -> None:
-    from mmdqn_tools.agents import load_agent  # imports a script, so not before bytecode is turned off
-
-    sys.path.insert(0, str(subject.script.parent))  # the run folder's copy needs the modules beside the original
-    agent = load_agent(run_dir)
+    """From the run's own copy of the code, as the tools do. A folder of format 1 lacks the modules, and needs the original."""
+    has_its_code = runs.read_config(Path(run_dir))["format_version"] > 1
+    agent = load_agent(run_dir, script=None if has_its_code else subject.script, trust_code=True)
     with agent.make_env(seed=1) as env:
         obs, _ = env.reset(seed=1)
         q_values = agent.network(torch.tensor(obs[None]))

@@ -23,6 +23,7 @@ import torch._dynamo  # the optimisers import it
 import torch.utils.tensorboard
 
 from mmdqn_tools.check.refusals import NotCapturable
+from mmdqn_tools.cli import on_stop_signals
 
 Result = TypeVar("Result")
 NOT_THE_USERS = [Path(sysconfig.get_path("stdlib")), Path(torch.__file__).parents[1], Path(__file__).parents[1]]
@@ -94,11 +95,12 @@ def in_a_process(folder: Path, job: Callable[..., Result], *args: Any, fresh: bo
         process.start()
         process.join()
     finally:
-        if process.pid:
-            process.kill()
-            with contextlib.suppress(ProcessLookupError, PermissionError):  # no emulator is left
-                os.killpg(process.pid, signal.SIGKILL)
-            process.join()
+        with on_stop_signals(lambda _: None):  # a second Ctrl-C must not cut this short
+            if process.pid:
+                process.kill()
+                with contextlib.suppress(ProcessLookupError, PermissionError):  # no emulator is left
+                    os.killpg(process.pid, signal.SIGKILL)
+                process.join()
     if process.exitcode or not outcome.exists():
         cause = signal.strsignal(-process.exitcode) if process.exitcode < 0 else f"exit status {process.exitcode}"
         raise Failure(f"The process died ({cause}).\n{last_words(folder / 'job.log')}".strip())

@@ -4,14 +4,17 @@ import sys
 import textwrap
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+from mmdqn_tools import runs
 from mmdqn_tools.check import jobs
-from mmdqn_tools.check.comparison import differences, first_difference, weights_gap
+from mmdqn_tools.check.edit import unrun_lines
 from mmdqn_tools.check.first_run import FirstRun, make_plan, train_first
 from mmdqn_tools.check.processes import Failure, in_a_process
-from mmdqn_tools.check.record import OUTCOMES, Record
+from mmdqn_tools.check.record import OUTCOMES, Record, differences, first_difference, weights_gap
 
 GPU_TOLERANCE = 1e-5  # in a weight. A graph may round differently; one update moves a weight by about 1e-4.
+MOST_LINES = 40  # listed for each file, as a module may be a whole library
 
 TOO_SHORT = """\
 Usual cause: long lives or a short run. The properties below then hold too easily.
@@ -34,21 +37,19 @@ Fix: hold the value in a tensor made with device=device, and write it in place w
 UNCAPTURABLE_ON_A_GPU = """
 Usual cause: a call that waits for the GPU or copies from the host, such as .item(), a boolean mask or torch.tensor(...).
 Fix: keep values in tensors of a fixed shape on the device, with clamp or torch.where."""
-
-
-class Undecided(Exception):
-    """A property cannot be judged, as one that it rests on has failed."""
+UNRUN = "To check them, make their condition a flag, and pass a value after -- that runs them on each side of the pause."
+UNDECIDED = ("unknown", "runs can be compared only once they repeat")
 
 
 def say(verdict: str, name: str, text: str) -> None:
     headline, _, details = text.partition("\n")
-    print(f"{verdict:<8}{name:<22}{headline}", flush=True)
+    print(f"{verdict:<11}{name:<22}{headline}", flush=True)
     if details:
-        print(textwrap.indent(details, " " * 8), flush=True)
+        print(textwrap.indent(details, " " * 11), flush=True)
 
 
 class Check:
-    """Each property is a method that returns what held, or raises a Failure."""
+    """Each property is a method that returns a verdict with its reason, or raises a Failure."""
 
     def __init__(self, first: FirstRun, folder: Path) -> None:
         self.plan = first.plan
@@ -56,21 +57,26 @@ class Check:
         self.first_dir = first.run_dir
         self.folder = folder
         self.is_repeatable = False
+        self.log = folder / "instructions.log"
+        self.log.touch()
+
+    def run(self, job: Callable[..., Any], *args: Any, fresh: bool = False) -> Any:
+        """Only what runs here is compared, and so counts as checked."""
+        return in_a_process(self.folder, jobs.traced, self.log, self.plan.subject, job, *args, fresh=fresh)
 
     def train(self, run_dir: str, graphs: bool = False, stop_at: int | None = None, fresh: bool = False) -> Record:
-        fresh = fresh or self.plan.gpu is not None
-        return in_a_process(self.folder, jobs.train, self.plan, run_dir, graphs, stop_at, fresh=fresh)
+        return self.run(jobs.train, self.plan, run_dir, graphs, stop_at, fresh=fresh or self.plan.gpu is not None)
 
-    def repeats(self) -> str:
+    def repeats(self) -> tuple[str, str]:
         if found := differences(self.first, self.train("second", fresh=True)):
             advice = UNSEEDED + (UNSEEDED_ON_A_GPU if self.plan.gpu else "")
             raise Failure(f"two runs with one seed differ\n{found}\n{advice}")
         self.is_repeatable = True
-        return "two runs with one seed end with the same weights"
+        return "ok", "two runs with one seed end with the same weights"
 
-    def resumes(self) -> str:
+    def resumes(self) -> tuple[str, str]:
         if not self.is_repeatable:
-            raise Undecided
+            return UNDECIDED
         pause = self.plan.schedule.pause
         before = self.train("paused", stop_at=pause)
         if not before.paused:
@@ -80,14 +86,12 @@ class Check:
         if found := differences(self.first, after):
             _, subject = first_difference(self.first, after) or (0, "")
             advice = FORGOTTEN_IN_A_WRAPPER if subject == OUTCOMES else FORGOTTEN
-            raise Failure(
-                f"a run that is paused at step {pause} and continued differs from an unbroken one\n{found}\n{advice}"
-            )
-        return "a run that is paused, and continued in a new process, ends as an unbroken one does"
+            raise Failure(f"a run that continues from step {pause} differs from an unbroken one\n{found}\n{advice}")
+        return "ok", "a run that is paused, and continued in a new process, ends as an unbroken one does"
 
-    def survives_graphs(self) -> str:
+    def survives_graphs(self) -> tuple[str, str]:
         if not self.plan.uses_graphs:
-            return "there are none, as long as you train with --no-cuda-graphs"
+            return "ok", "there are none, as long as you train with --no-cuda-graphs"
         kind = "real graphs" if self.plan.gpu else "a recorded model of graphs"
         try:
             graphed = self.train("graphed", graphs=True)
@@ -95,53 +99,60 @@ class Check:
             advice = UNCAPTURABLE_ON_A_GPU if self.plan.gpu else ""
             raise Failure(f"a run with {kind} ends in an error\n{failure}{advice}") from None
         if not self.is_repeatable:
-            raise Undecided
+            return UNDECIDED
         found = differences(self.first, graphed)
         is_rounding = self.plan.gpu and weights_gap(self.first, graphed)[0] <= GPU_TOLERANCE
         if found and not is_rounding:
             raise Failure(f"a run with {kind} differs from one without\n{found}\n{FROZEN}")
         if not graphed.graphs:
-            return "there are none in this script"
+            return "ok", "there are none in this script"
         lines = [f"a run with {kind} ends as one without does"]
+        if graphed.obstacles:
+            lines = [f"the result is right, but a GPU runs {' and '.join(graphed.obstacles)} without a graph"]
+            lines += [f"In {name}: {obstacle}." for name, obstacle in graphed.obstacles.items()]
         if found:
-            lines.append(f"That is, up to rounding.\n{found}")
-        if idle := [name for name, replayed in graphed.graphs.items() if not replayed]:
+            lines.append(f"The runs agree only up to rounding.\n{found}")
+        if idle := [name for name, replayed in graphed.graphs.items() if not replayed and name not in graphed.obstacles]:
             lines.append(f"Not put to the test, as too seldom called: {', '.join(idle)}.")
-        return "\n".join(lines)
+        return "slow" if graphed.obstacles else "ok", "\n".join(lines)
 
-    def plays(self) -> str:
+    def plays(self) -> tuple[str, str]:
         try:
-            in_a_process(self.folder, jobs.play, self.plan.subject, self.first_dir)
+            self.run(jobs.play, self.plan.subject, self.first_dir)
         except Failure as failure:
-            advice = "The tools need `forward` to return one Q-value for each action, and QNetwork's arguments to be flags."
-            raise Failure(f"load_agent cannot play the result\n{failure}\n{advice}") from None
-        return "load_agent opens the result and takes a step"
+            raise Failure(f"load_agent cannot play the result\n{failure}") from None
+        return "ok", "load_agent opens the result and takes a step"
 
-    def judge(self, name: str, test: Callable[[], str]) -> bool:
-        try:
-            say("ok", name, test())
-            return True
-        except Failure as failure:
-            say("FAILED", name, str(failure))
-        except Undecided:
-            say("unknown", name, "runs can be compared only once they repeat")
-        return False
 
-    def judge_all(self) -> bool:
-        tests = {
-            "repeats": self.repeats,
-            "resumes": self.resumes,
-            "survives CUDA graphs": self.survives_graphs,
-            "plays": self.plays,
-        }
-        verdicts = [self.judge(name, test) for name, test in tests.items()]
-        return all(verdicts)
+def judge(name: str, test: Callable[[], tuple[str, str]]) -> bool:
+    try:
+        verdict, reason = test()
+    except Failure as failure:
+        verdict, reason = "FAILED", str(failure)
+    say(verdict, name, reason)
+    return verdict in ("ok", "slow")
+
+
+def say_unchecked(code: dict[str, bytes], log: Path) -> None:
+    count, listing = 0, []
+    for name, source in code.items():
+        lines = [f"{name}:{number}: {text}" for number, text in unrun_lines(source, log).items()]
+        count += len(lines)
+        listing += lines[:MOST_LINES]
+        if len(lines) > MOST_LINES:
+            listing.append(f"{name}: and {len(lines) - MOST_LINES} more")
+    if count:
+        headline = f"{count} of its lines did not run, so the verdicts above do not cover them"
+        say("unchecked", "the edit", "\n".join([headline, *listing, UNRUN]))
 
 
 def check(script: Path, words: list[str], folder: Path) -> bool:
     """Print the verdicts, and return whether all are good."""
-    source = script.read_bytes()
-    plan = make_plan(jobs.Subject(script.resolve(), words, Path.cwd()), folder)
+    try:
+        code = runs.read_code(script)
+    except SyntaxError as error:
+        sys.exit(f"error: cannot start {script.name}: {error}")
+    plan = make_plan(jobs.Subject(script.resolve(), list(code.values()), words, Path.cwd()), folder)
     print(f"Checking {script} on {plan.env_id}, on {plan.gpu or 'the CPU'}.", flush=True)
     try:
         first = train_first(plan, folder)
@@ -151,7 +162,14 @@ def check(script: Path, words: list[str], folder: Path) -> bool:
     print(first.describe(), end="\n\n", flush=True)
     if missed := first.missed():
         say("FAILED", "the schedule", f"the run never {', nor '.join(missed)}\n{TOO_SHORT}")
-    all_hold = Check(first, folder).judge_all()
-    if script.read_bytes() != source:
-        sys.exit(f"error: {script} was edited during the check, so these verdicts do not count")
-    return all_hold and not missed
+    checked = Check(first, folder)
+    holds = [
+        judge("repeats", checked.repeats),
+        judge("resumes", checked.resumes),
+        judge("survives CUDA graphs", checked.survives_graphs),
+        judge("plays", checked.plays),
+    ]
+    if any((script.resolve().parent / name).read_bytes() != source for name, source in code.items()):
+        sys.exit(f"error: {script} or a module of it was edited during the check, so these verdicts do not count")
+    say_unchecked(code, checked.log)
+    return all(holds) and not missed

@@ -1,4 +1,4 @@
-"""Watch a run from outside its script, so that two runs can be compared step by step."""
+"""Watch a run from outside its script, and say where two runs part."""
 
 import zlib
 from collections.abc import Iterator
@@ -26,12 +26,9 @@ class Record:
     weights: dict[str, np.ndarray] = field(default_factory=dict)  # of every module among the parts, at the end
     episode_ends: list[int] = field(default_factory=list)  # steps at which a life, or else a playthrough, ended
     rewards: list[int] = field(default_factory=list)  # steps that earned one
-    first_update: int | None = None  # steps at which these first came about
-    wrapped: int | None = None
-    filled: int | None = None
-    has_buffer: bool = False
-    has_copies: bool = False
+    first_update: int | None = None
     graphs: dict[str, bool] = field(default_factory=dict)  # for each graphed function, whether it was replayed on new inputs
+    obstacles: dict[str, str] = field(default_factory=dict)  # why the script itself chose to call such a function directly
     paused: bool = False
 
 
@@ -48,12 +45,6 @@ def checksum(values: Any) -> int:
         if array.dtype != object:  # whose bytes are addresses
             total = zlib.crc32(array.tobytes(), total)
     return total
-
-
-def stored_copies(parts: dict[str, Any]) -> int | None:
-    if "averaged_network" in parts and hasattr(parts["averaged_network"], "stored"):
-        return int(parts["averaged_network"].stored)
-    return len(parts["memory"]) if hasattr(parts.get("memory"), "__len__") else None
 
 
 class Watcher:
@@ -89,7 +80,8 @@ class Watcher:
         def watched(actions: Any) -> tuple:
             self.note(ACTIONS, actions)
             self.note(LOSSES, self.run.losses)
-            self.note_progress()
+            if self.run.losses is not None and self.record.first_update is None:
+                self.record.first_update = self.run.global_step
             result = step(actions)
             _, rewards, terminations, _, _ = result
             self.note(OUTCOMES, result[:4])
@@ -108,10 +100,6 @@ class Watcher:
             result = add(rb, *args, **kwargs)
             if self.run is not None:
                 self.note(STORED, (args, kwargs))
-                self.record.has_buffer = hasattr(self.run.args, "buffer_size")
-                is_full = self.record.has_buffer and self.run.global_step >= self.run.args.buffer_size
-                if is_full and self.record.wrapped is None:
-                    self.record.wrapped = self.run.global_step
             return result
 
         buffer_class.add = watched
@@ -125,15 +113,6 @@ class Watcher:
 
         graphed_class.__init__ = watched
 
-    def note_progress(self) -> None:
-        if self.run.losses is not None and self.record.first_update is None:
-            self.record.first_update = self.run.global_step
-        copies = stored_copies(self.run.parts)
-        if copies is not None and hasattr(self.run.args, "memory_size"):
-            self.record.has_copies = True
-            if copies >= self.run.args.memory_size and self.record.filled is None:
-                self.record.filled = self.run.global_step
-
     def finish(self) -> Record:
         for name, part in self.run.parts.items():
             if isinstance(part, nn.Module):
@@ -143,5 +122,35 @@ class Watcher:
             if graphed.enabled:
                 name = getattr(graphed.function, "__name__", type(graphed.function).__name__)
                 self.record.graphs[name] = graphed.graph is not None and graphed.calls > graphed.WARM_UP_CALLS + 1
+                if obstacle := getattr(graphed, "obstacle", None):  # a variant may come from a script that has no guard
+                    self.record.obstacles[name] = obstacle
         self.record.paused = self.run.config["paused"]
         return self.record
+
+
+def first_difference(first: Record, second: Record) -> tuple[int, str] | None:
+    return next((key for key, value in first.checksums.items() if second.checksums.get(key) != value), None)
+
+
+def weights_gap(first: Record, second: Record) -> tuple[float, str]:
+    """The largest difference in any weight, and its tensor."""
+    gaps = [(0.0, "")]
+    for name in first.weights.keys() | second.weights.keys():
+        one, other = first.weights.get(name), second.weights.get(name)
+        if one is None or other is None or one.shape != other.shape:
+            gaps.append((np.inf, name))
+        elif not np.array_equal(one, other, equal_nan=True):
+            gaps.append((float(np.nan_to_num(np.abs(one.astype(float) - other), nan=np.inf).max()), name))
+    return max(gaps)
+
+
+def differences(first: Record, second: Record) -> str:
+    """Empty if the runs agree."""
+    sentences = []
+    if earliest := first_difference(first, second):
+        step, subject = earliest
+        sentences.append(f"They first differ after {step} steps, in {subject}.")
+    gap, name = weights_gap(first, second)
+    if gap:
+        sentences.append(f"The final weights differ by up to {gap:.1g}, in {name}.")
+    return "\n".join(sentences)

@@ -1,6 +1,7 @@
 """The whole command, on the five scripts and on edits that are right or wrong in a known way."""
 
 import signal
+import tempfile
 from pathlib import Path
 
 import psutil
@@ -132,22 +133,26 @@ def test_each_fault_of_a_script_is_reported_under_its_own_property():
         ([dqn_atari.__file__, "--", "--total-timesteps", "10000000"], "Lower or leave out --total-timesteps"),
         (["other.py"], "other.py lacks Args"),
         (["broken.py"], r"(?s)broken.py:2: 1 / 0.*ZeroDivisionError"),
+        (["unfinished.py"], r"cannot start unfinished.py: .*half.py, line 1"),
     ],
 )
-def test_bad_input_is_refused_before_any_training(words, cause, capsys):
+def test_bad_input_is_refused_before_any_training(words, cause, capsys, monkeypatch):
+    Path("temporary").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(Path("temporary").absolute()))
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", "")  # so that it is put back
+    Path("unfinished.py").write_text("import half\n")
+    Path("half.py").write_text("if\n")
     Path("other.py").write_text("")
     Path("broken.py").write_text("\n1 / 0\n")
     with pytest.raises(SystemExit, match=cause):
         main(words)
-    assert not capsys.readouterr().out
+    assert not capsys.readouterr().out and not list(Path("temporary").iterdir())
 
 
 @pytest.mark.slow
 def test_the_five_scripts_pass(script):
     output, faults = run_check(script.__file__)
     assert not faults and "Not put to the test" not in output and "did not earn" not in output
-    assert ("wrapped the buffer" in output) == hasattr(script.Args, "buffer_size")
-    assert ("filled the memory" in " ".join(output.split())) == hasattr(script.Args, "memory_size")
 
 
 @pytest.mark.slow

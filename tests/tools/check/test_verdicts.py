@@ -12,7 +12,7 @@ from support import SCRIPTS
 from mmdqn_tools.check.first_run import FirstRun
 from mmdqn_tools.check.jobs import Plan, Subject
 from mmdqn_tools.check.processes import Failure
-from mmdqn_tools.check.properties import Check
+from mmdqn_tools.check.properties import Check, judge
 from mmdqn_tools.check.record import Record
 from mmdqn_tools.check.schedule import Schedule, shorten
 
@@ -48,7 +48,7 @@ def test_the_schedule_keeps_the_users_flags_and_meets_everything_before_the_paus
 
 
 def first_run(record, gpu=None):
-    plan = Plan(Subject(Path("variant.py"), [], Path()), Schedule({}, 100, 60), "Pong", gpu, uses_graphs=True)
+    plan = Plan(Subject(Path("variant.py"), [], [], Path()), Schedule({}, 100, 60), "Pong", gpu, uses_graphs=True)
     return FirstRun(plan, "first", record)
 
 
@@ -57,14 +57,13 @@ def first_run(record, gpu=None):
     [
         ({}, []),
         ({"first_update": 60}, ["began to learn before the pause"]),
-        ({"wrapped": None}, ["wrapped the buffer before the pause"]),
-        ({"filled": 99}, ["filled the memory of copies before the pause"]),
+        ({"first_update": None}, ["began to learn before the pause"]),
         ({"episode_ends": [70]}, ["ended an episode before the pause"]),
         ({"episode_ends": [10, 59]}, ["ended an episode after the pause"]),
     ],
 )
 def test_what_a_run_missed_is_named(change, missed):
-    record = Record(episode_ends=[10, 70], first_update=20, wrapped=30, filled=40, has_buffer=True, has_copies=True)
+    record = Record(episode_ends=[10, 70], first_update=20)
     assert first_run(dataclasses.replace(record, **change)).missed() == missed
 
 
@@ -77,8 +76,19 @@ def test_only_real_graphs_may_round_differently(gpu, gap, holds, monkeypatch, ca
     monkeypatch.setattr(Check, "train", lambda *_, **__: graphed)
     check = Check(first_run(Record(weights={"bias": np.zeros(2)}), gpu), Path())
     check.is_repeatable = True
-    assert check.judge("graphs", check.survives_graphs) == holds
+    assert judge("graphs", check.survives_graphs) == holds
     assert ("real graphs" if gpu else "a recorded model") in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("bias, verdict", [(0, "slow"), (1, "FAILED")])
+def test_a_function_that_runs_directly_is_slow_as_long_as_it_is_right(bias, verdict, monkeypatch, capsys):
+    graphed = Record(weights={"bias": np.full(2, bias)}, graphs={"update": False}, obstacles={"update": "it reads a value"})
+    monkeypatch.setattr(Check, "train", lambda *_, **__: graphed)
+    check = Check(first_run(Record(weights={"bias": np.zeros(2)})), Path())
+    check.is_repeatable = True
+    assert judge("graphs", check.survives_graphs) == (verdict == "slow")
+    output = capsys.readouterr().out
+    assert output.startswith(verdict) and ("it reads a value" in output) == (verdict == "slow") and "seldom" not in output
 
 
 def test_a_difference_that_has_not_reached_the_weights_counts(monkeypatch):

@@ -1,0 +1,140 @@
+"""Which lines count as an edit, and which of them as run."""
+
+import multiprocessing
+import random
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+from mmdqn_tools import ALGORITHMS
+from mmdqn_tools.check.edit import edited_pieces, trace, unrun_lines
+from mmdqn_tools.runs import INSTALLED
+
+PARENT = (INSTALLED / "mm_dqn_atari.py").read_text()
+LEARN = "                        run.losses = update(*data)\n"
+
+
+def edit_in(text):
+    return [text.splitlines()[piece.lineno - 1].strip() for piece in edited_pieces(text.encode())]
+
+
+def unrun(text):
+    """Run a copy of the text under another name, as the tools do from a run folder."""
+    Path("copy.py").write_text(text)
+
+    def work():
+        trace([text.encode()], Path("log"))
+        runpy.run_path("copy.py")
+
+    process = multiprocessing.get_context("fork").Process(target=work)
+    process.start()
+    process.join()
+    assert process.exitcode == 0
+    return unrun_lines(text.encode(), Path("log"))
+
+
+@pytest.mark.parametrize("name", ALGORITHMS)
+def test_the_five_as_shipped_hold_no_edit(name):
+    advice = "If these lines are to be shipped, run: python -m tests.tools.check.record_shipped"
+    assert edit_in((INSTALLED / f"{name}.py").read_text()) == [], advice
+
+
+def test_comments_and_layout_are_no_edit():
+    assert LEARN in PARENT
+    assert edit_in(PARENT.replace(LEARN, LEARN.replace("(*data)", "(  # learn\n*data,\n)")).replace('"cuda"', "'cuda'")) == []
+
+
+def test_a_changed_line_is_the_whole_edit():
+    assert edit_in(PARENT.replace(LEARN, LEARN.replace("*data", "*data[:5]"))) == ["run.losses = update(*data[:5])"]
+
+
+def test_an_old_line_under_a_new_condition_is_an_edit():
+    text = PARENT.replace(LEARN, f"{LEARN}{' ' * 24}if step % 250_000 == 0:\n    {LEARN}")
+    assert edit_in(text) == ["if step % 250_000 == 0:", LEARN.strip()]
+
+
+def test_a_block_that_did_not_run_is_listed_whole():
+    text = '''\
+def reset(step):
+    """Neither this nor the next line is an instruction."""
+    global count
+    if step % 250_000 == 0:
+        count = max(
+            1,
+
+            2,
+        )
+        for _ in range(3):
+            count += 1
+    return step
+reset(7)
+'''
+    assert unrun(text) == {
+        5: "count = max(",
+        6: "1,",
+        8: "2,",
+        9: ")",
+        10: "for _ in range(3):",
+        11: "count += 1",
+    }
+
+
+@pytest.mark.parametrize(
+    "line, listed",
+    [
+        ("if step > 9: print('é', step)", "... print('é', step)"),
+        ("rate = 'é' if step < 9 else step / 2", "... step / 2"),
+        ("rate = step / 2 if step > 9 else 1", "... step / 2"),
+        ("bonus = lambda reward: reward + step", "... reward + step"),
+        ("if step < 9: step += 1", None),
+        ("for _ in range(2):\n    if step < 9: continue", None),
+    ],
+)
+def test_of_a_line_that_ran_in_part_the_other_part_is_listed(line, listed):
+    assert unrun(f"step = 7\n{line}\n") == ({2: listed} if listed else {})
+
+
+def test_what_runs_only_in_a_thread_or_in_a_worker_that_is_killed_has_run():
+    text = """\
+import os, signal, threading
+def in_a_thread():
+    return 1
+def in_a_worker():
+    os.kill(os.getpid(), signal.SIGKILL)
+def nowhere():
+    return 3
+thread = threading.Thread(target=in_a_thread)
+thread.start()
+thread.join()
+os.waitpid(os.fork() or in_a_worker(), 0)
+"""
+    assert unrun(text) == {7: "return 3"}
+
+
+def random_block(rng, depth):
+    """Lines in which each `hit(N)` is a piece that may or may not run."""
+    for _ in range(rng.randint(1, 2)):
+        chance = rng.choice(["yes", "no"])
+        shapes = [[f"if {chance}:"], [f"if {chance}:", "elif no:", "else:"], [f"for _ in range({chance}):"]]
+        shapes += [["try:", "except KeyError:", "finally:"], ["with suppress(KeyError):"], [f"while {chance} and toss():"]]
+        if depth == 0 or rng.random() < 0.3:
+            yield rng.choice(["hit(N)", f"if {chance}: hit(N)", f"if {chance}: return hit(N)", f"if {chance}: {{}}[hit(N)]"])
+            continue
+        for header in rng.choice(shapes):
+            yield header
+            yield from (f"    {line}" for line in random_block(rng, depth - 1))
+
+
+def test_random_programs_agree_with_their_own_account_of_what_ran():
+    rng = random.Random(1)
+    lines = ["from contextlib import suppress", "from random import Random", "yes, no, rng, hits = 1, 0, Random(1), []"]
+    lines += ["hit = hits.append", "toss = lambda: rng.random() < 0.5"]
+    for _ in range(100):
+        lines += ["def f():", *(f"    {line}" for line in random_block(rng, 3)), "with suppress(KeyError): f()"]
+    text = "\n".join(line.replace("hit(N)", f"hit({number})") for number, line in enumerate(lines, 1))
+    listed = {int(number) for number in re.findall(r"hit\((\d+)", " ".join(unrun(text).values()))}
+    every = {number for number, line in enumerate(lines, 1) if "hit(N)" in line}
+    assert listed == every - set(runpy.run_path("copy.py")["hits"])
+    assert 100 < len(listed) < len(every) - 100
