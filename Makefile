@@ -7,7 +7,7 @@ SCRIPTS := dqn_atari dqn_atari_layernorm averaged_dqn_atari mm_dqn_atari pqn_ata
 # The install compiles nothing, so Python must be free to keep what it compiles.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo sync test lint pytest test-slow test-slurm gpu-check results results-pong results-breakout results-report
+.PHONY: setup demo sync seal test lint pytest test-slow test-slurm gpu-check results results-pong results-breakout results-report
 
 setup: $(VENV)/.installed
 
@@ -28,6 +28,9 @@ demo: setup
 
 sync: setup
 	$(BIN)/python -m dev.sync
+
+seal: setup
+	$(BIN)/python -m dev.seal
 
 test: setup
 	@$(MAKE) --no-print-directory --jobs 2 lint pytest

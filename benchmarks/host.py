@@ -139,7 +139,7 @@ def _profile(script: ModuleType, case: _Case, turns: int) -> dict[str, float]:
         ("reading the screens", ale_py.ALEInterface, "getScreenGrayscale"),
         ("resizing", cv2, "resize"),
         ("the rest of the protocol", script.AtariProtocol, "step reset"),
-        ("the vector environment", getattr(script, "_VectorOfOne", gym.vector.SyncVectorEnv), "step"),
+        ("the vector environment", script.VectorOfOne, "step"),
         ("the vector environment", gym.vector.AsyncVectorEnv, "step"),
     ]
     if hasattr(script, "ReplayBuffer"):

@@ -33,7 +33,7 @@ def main(warm_up: int = WARM_UP, steps: int = STEPS) -> None:
     start_late(script, full_buffer=False)
     timed(script.Graphed, "__call__")
     timed(script, "merge_memory", "merge")
-    timed(script._VectorOfOne, "step", "emulator and preprocessing")
+    timed(script.VectorOfOne, "step", "emulator and preprocessing")
     timed(script.ReplayBuffer, "sample", "replay buffer")
     timed(script.ReplayBuffer, "add", "replay buffer")
     clock = {}

@@ -4,6 +4,7 @@ import ast
 import hashlib
 import json
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -180,12 +181,20 @@ def script_hashes(config: Config) -> list[str | None]:
     return list(dict.fromkeys(setup.get("script_hash") for setup in (*config.get("earlier_setups", []), config)))
 
 
+def seal_of(source: bytes) -> str:
+    """An unedited script lists this in its line `SEALS = ...`."""
+    return hashlib.sha256(re.sub(rb"(?m)^SEALS = .*", b"", source)).hexdigest()[:12]
+
+
 @cache
 def unedited_hashes(script: str) -> frozenset[str | None]:
-    """Of one of the five as it is installed, and in each release. The first release recorded none."""
+    """Of one of the five in each release, and as it is installed unless it was edited there. Format 1 may record none."""
     if script not in ALGORITHMS:
         return frozenset()
-    return frozenset({None, code_hash(read_code(INSTALLED / f"{script}.py")), *RELEASED[script]})
+    path = INSTALLED / f"{script}.py"
+    source = path.read_bytes()
+    installed = [file_hash(path)] if seal_of(source).encode() in source else []
+    return frozenset({None, *RELEASED[script], *installed})
 
 
 def version_of(script: str, script_hash: str | None) -> str:

@@ -67,7 +67,7 @@ class RecordedGraph(TorchDispatchMode):
         return output
 
     @contextlib.contextmanager
-    def capture(self) -> Iterator[None]:
+    def capture(self, stream: None = None) -> Iterator[None]:
         with register_optimizer_step_pre_hook(refuse_uncapturable), HostTraffic(), self:
             yield
 
@@ -107,7 +107,7 @@ def note_host_scalars(set_attribute: SetAttribute) -> None:
 def record_graphs(set_attribute: SetAttribute = setattr) -> None:
     """Have a script's Graphed take its GPU path, with RecordedGraph for the graph."""
     note_host_scalars(set_attribute)
-    set_attribute(Tensor, "is_cuda", True)
+    set_attribute(Tensor, "is_cuda", property(lambda tensor: tensor not in host_scalars))
     set_attribute(torch.cuda, "CUDAGraph", RecordedGraph)
     set_attribute(torch.cuda, "graph", RecordedGraph.capture)
     set_attribute(torch.cuda, "stream", contextlib.nullcontext)

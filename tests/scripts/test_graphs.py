@@ -2,6 +2,7 @@
 
 import copy
 import signal
+import warnings
 from types import SimpleNamespace
 
 import pytest
@@ -27,13 +28,14 @@ def train_with_a_stop(script, monkeypatch, **flags):
     return train(script, "graphed", **flags)
 
 
-def test_recorded_training_equals_direct_training(distinct_script, monkeypatch):
+def test_recorded_training_equals_direct_training(distinct_script, monkeypatch, capsys):
     script = distinct_script
+    monkeypatch.setattr(script.Graphed, "VERIFY_EVERY", 7)
     recorded_graph.optimizers_as_on_a_gpu(monkeypatch.setattr)
     direct = train(script, "direct")
     replays = record_graphs(monkeypatch)
     assert same_weights(direct, train_with_a_stop(script, monkeypatch))
-    assert len(replays) > 30
+    assert len(replays) > 30 and "without a CUDA graph" not in capsys.readouterr().err
 
 
 def test_graphs_can_be_turned_off_between_starts(monkeypatch):
@@ -63,6 +65,7 @@ def test_the_warm_up_gives_no_advice_against_capture(monkeypatch, recwarn, enabl
 
     dqn_atari.Graphed(step, enabled)(torch.ones(1))
     assert not recwarn.list
+    warnings.resetwarnings()
     step(None)
     assert "capturable=False" in str(recwarn.pop().message)
 
@@ -77,11 +80,13 @@ def record_graphs(monkeypatch):
 
 @pytest.mark.cuda
 @pytest.mark.parametrize("num_envs", [1, 2])
-def test_graphed_training_equals_direct_training(script, monkeypatch, num_envs):
+def test_graphed_training_equals_direct_training(script, monkeypatch, capsys, num_envs):
     """The buffer grows and wraps, the target is updated five times, and the run is resumed once."""
+    monkeypatch.setattr(script.Graphed, "VERIFY_EVERY", 7)
     direct = train(script, "direct", cuda=True, cuda_graphs=False, num_envs=num_envs)
     graphed = train_with_a_stop(script, monkeypatch, cuda=True, num_envs=num_envs)
     torch.testing.assert_close(weights(graphed), weights(direct))
+    assert "without a CUDA graph" not in capsys.readouterr().err
 
 
 @pytest.mark.cuda

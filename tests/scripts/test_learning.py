@@ -25,6 +25,7 @@ class TwoRooms(gym.Env):
     action_space = gym.spaces.Discrete(2)
     STACKS = np.zeros((2, 4, 84, 84), np.uint8)
     STACKS[0, :, :42] = STACKS[1, :3, :42] = STACKS[1, 3, 42:] = 255
+    snapshot = None  # it has no emulator to save
     Q = np.array([[0.5, -0.5], [-1.0, 1.0]])
 
     def __init__(self):
