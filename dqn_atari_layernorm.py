@@ -761,7 +761,7 @@ def choose_device(args: Args) -> torch.device:
         torch.ones(1, device="cuda").sum().item()
     except Exception as error:  # the driver, the build and the card each fail in a way of their own
         cause = str(error).partition("\n")[0]
-        advice = "A CUDA 12 driver, or a V100 or older card, needs its CUDA 12.6 build. To train on the CPU, pass --no-cuda."
+        advice = "A CUDA 12 driver, or a V100 or older card, needs its cu126 build. To train on the CPU, pass --no-cuda."
         sys.exit(f"error: PyTorch {torch.__version__} cannot use this machine's GPU: {cause}\n{advice}")
     if "OMP_NUM_THREADS" not in os.environ:
         torch.set_num_threads(1)  # further threads would only spin on the emulators' cores
@@ -1010,7 +1010,7 @@ SCRIPT_HASH = hashlib.sha256(SOURCE).hexdigest()[:12]
 # The five train as their earlier releases did, so they continue those runs unless they have been edited.
 RELEASED = "c0c64ac4b8d3 f57321b425f2 84dcb8afae6e cc9906b332b0 622d35c6536c".split()
 RELEASED += "f9afb8958bc1 c1f1c539fcb8 37b57483f3af fa0b610f3e2b b7caf8f75fd4".split()
-SEALS = "7e3909f1661d 06c699edc816 ab2a3a50344b 914a6cfb4589 52ffc363a274"  # written by `make seal`
+SEALS = "1f24daf102e5 115d59814bb1 8c4bf2ef8ae1 a6467d740495 d26051cba1da"  # written by `make seal`
 IS_UNEDITED = hashlib.sha256(re.sub(rb"(?m)^SEALS = .*", b"", SOURCE)).hexdigest()[:12] in SEALS
 
 

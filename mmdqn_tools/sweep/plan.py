@@ -35,7 +35,8 @@ from mmdqn_tools.sweep.named import Variant, read_variants
 
 MOST_RUNS, MOST_LABELS = 100_000, 1_000
 LONGEST_FOLDER_NAME = 255  # bytes
-PROCESS_BYTES = 0.7e9  # a run without its replay buffer, if its script does not say
+PROCESS_BYTES = 0.7e9  # a run without its emulators, its buffer and any stored copies
+EMULATOR_BYTES = 0.05e9
 
 # These may change when a run is continued, as may any in a script's own FREE_FLAGS.
 FREE_FLAGS = frozenset(
@@ -126,11 +127,13 @@ def labelled_commands(
 
 
 def memory_needs(script: Script, args: Any) -> Needs:
-    if hasattr(script.module, "memory_needed"):
-        memory = script.module.memory_needed(args)
-        return Needs(memory.process, memory.tensors, memory.frames, memory.filled)
+    """Whatever a script's own estimate has beyond its process and its buffer lies on the training device."""
     size = getattr(args, "buffer_size", 0)
-    return Needs(PROCESS_BYTES, 0, size * FRAME_BYTES, min(size, args.total_timesteps) * FRAME_BYTES)
+    process = PROCESS_BYTES + getattr(args, "num_envs", 1) * EMULATOR_BYTES
+    filled = min(size, args.total_timesteps) * FRAME_BYTES
+    peak = script.module.memory_needed(args) if hasattr(script.module, "memory_needed") else None
+    tensors = max(peak - process - filled, 0) if isinstance(peak, float) else 0  # a variant may have none, or another kind
+    return Needs(process, tensors, size * FRAME_BYTES, filled)
 
 
 def model_job(label: str, script: Script, flags: Flags, ids: Sequence[str], seeds: Sequence[int]) -> Job:

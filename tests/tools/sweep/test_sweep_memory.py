@@ -37,16 +37,16 @@ def sweep(words):
 @pytest.mark.parametrize(
     "host_gb, gpu_gb, words, cause",
     [
-        (20, [], "--parallel 3", r"3 run\(s\) at a time need 23\.6 GB.*this Slurm job is 20.0 GB"),
+        (20, [], "--parallel 3", r"3 run\(s\) at a time need 23\.7 GB.*this Slurm job is 20.0 GB"),
         (20, [], "--variants 'big: mm_dqn_atari --memory-size 9000'", r"need 39\d\.\d GB"),
         (20, [80], "--parallel 3 -- --buffer-device cpu", "this Slurm job is 20.0 GB"),
         (12, [24], "--parallel 4", "this Slurm job is 12.0 GB"),  # two of the buffers spill
-        (99, [24], "--parallel 4 -- --buffer-device cuda", r"need 34\.5 GB of GPU 0, which has 24.0 GB free"),
+        (99, [24], "--parallel 4 -- --buffer-device cuda", r"need 34\.2 GB of GPU 0, which has 24.0 GB free"),
         (99, [], "-- --buffer-device cuda", "needs a GPU"),
         (1, [], "--slurm --gpus 0 --memory-gb 4", r"dqn_atari needs 7\.8 GB.*gives a run 4.3 GB. Ask for --memory-gb 8"),
         (1, [], "--slurm --memory-gb 4 -- --buffer-device cpu", "Ask for --memory-gb 8"),
-        (1, [], "--slurm --gpus 0 --runs-per-job 3 --sbatch mem=20G", r"3 run.*needs 23\.3 GB.*gives it 21.5 GB"),
-        (1, [], "--slurm --gpus 0 --runs-per-job 2 --sbatch mem-per-cpu=3000", r"2 run.*needs 15\.5 GB.*gives it 12.6 GB"),
+        (1, [], "--slurm --gpus 0 --runs-per-job 3 --sbatch mem=20G", r"3 run.*needs 23\.4 GB.*gives it 21.5 GB"),
+        (1, [], "--slurm --gpus 0 --runs-per-job 2 --sbatch mem-per-cpu=3000", r"2 run.*needs 15\.6 GB.*gives it 12.6 GB"),
         (1, [], "--slurm --sbatch gpus-per-node=a100:2 mem-per-gpu=2G -- --buffer-device cpu", "gives it 4.3 GB"),
         (1, [], "--slurm --gpus 0 --memory-gb 4 --sbatch gres=tmp:10G", "Ask for --memory-gb 8"),
     ],
@@ -64,7 +64,7 @@ def test_runs_that_do_not_fit_are_refused(machine, host_gb, gpu_gb, words, cause
         (20, [], "--parallel 2", ""),
         (20, [], "--parallel 4 -- --total-timesteps 200000", ""),  # a short run never fills its buffer
         (8, [24, 24], "--parallel 4", ""),
-        (30, [24], "--parallel 4", "need 34.5 GB of GPU 0, which has 24.0 GB free. Up to 2 buffer(s) will stay in host"),
+        (30, [24], "--parallel 4", "need 34.2 GB of GPU 0, which has 24.0 GB free. Up to 2 buffer(s) will stay in host"),
         (30, [24, 12], "--parallel 4", "of GPU 1, which has 12.0 GB free. Up to 1 buffer(s)"),
         (40, [4], "--parallel 4 -- --buffer-device cpu", "may run out"),
         (1, [], "--slurm", ""),
@@ -111,7 +111,7 @@ def test_envpool_s_ids_are_accepted(capsys):
     [
         ("Brekout-v5", r"nearest: BreakoutNoFrameskip-v4\)"),
         ("Breakout-v4", r"nearest: BreakoutNoFrameskip-v4\)"),
-        ("ALE/Brekout-v5", "nearest: ALE/Breakout-v5, with sticky actions"),
+        ("ALE/Brekout-v5", "nearest: ALE/Breakout-v5.*for sticky actions, ALE"),
         ("CartPole-v1", "(?i)only Atari games"),
         ("CartPole", "Only Atari games"),
     ],
