@@ -128,9 +128,10 @@ def read_into(run: Evidence, files: list[str]) -> None:
         run.speed = logged_speed(folder / events)
 
     locked = was_locked or is_locked(folder)
-    if locked or ".lock" not in files:
-        run.alive = bool(locked)
-    elif run.host != socket.gethostname():
+    if locked:
+        run.alive = True
+        run.heard = max(run.heard, modified(folder / ".lock"))  # all that a start writes until its checkpoint is loaded
+    elif ".lock" in files and run.host != socket.gethostname():
         run.alive = None  # a free lock says nothing, as many shared file systems keep each machine's locks apart
     elif locked is None:
         run.alive = run.progress.get("running", True) and process_lives(pid, run.heard)

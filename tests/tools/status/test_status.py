@@ -17,7 +17,7 @@ from mmdqn_tools.cli import main
 
 HERE, ELSEWHERE = socket.gethostname(), "node7"
 HOUR = 3600
-HOLD_LOCK = "import fcntl, sys; file = open(sys.argv[1], 'wb'); fcntl.lockf(file, fcntl.LOCK_EX); print(flush=True); input()"
+HOLD_LOCK = "import fcntl, sys; file = open(sys.argv[1], 'ab'); fcntl.lockf(file, fcntl.LOCK_EX); print(flush=True); input()"
 
 
 def write(path, text, age=0):
@@ -121,6 +121,13 @@ def test_states(only_run, facts, locked, state):
     folder = start(plan(), **facts)
     with holding_lock(folder) if locked else contextlib.nullcontext():
         assert only_run()["state"] == state
+
+
+def test_a_run_that_is_continued_after_a_long_pause_is_not_silent(only_run):
+    folder = start(plan(), paused=True, age=HOUR)
+    with holding_lock(folder):
+        open(folder / ".lock", "wb").close()  # as a script opens it
+        assert only_run()["state"] == "running"
 
 
 def test_without_locks_the_process_itself_is_asked(only_run, monkeypatch):
