@@ -62,7 +62,7 @@ gpu-check: setup
 results: setup
 	@$(MAKE) --no-print-directory --jobs 1 results-breakout results-pong results-report
 
-SWEEP := OMP_NUM_THREADS=1 $(BIN)/python -m mmdqn_tools.sweep --parallel 2 --out results
+SWEEP := OMP_NUM_THREADS=1 $(BIN)/mmdqn sweep --parallel 2 --out results
 
 results-pong: setup
 	$(SWEEP) --games Pong --seeds 1 --algorithms mm_dqn_atari dqn_atari_layernorm dqn_atari -- \
@@ -85,13 +85,14 @@ results-breakout: setup
 	$(SWEEP) --games Breakout --seeds 1 2 --algorithms pqn_atari --vary total-timesteps=500000 -- \
 		--exploration-fraction 0.2 --checkpoint-minutes 2
 
+CONTROLS := dqn_atari_layernorm hard_copy_2000 mm_dqn_atari merge_newest merge_uniform averaged_dqn_atari
+
 # Trains nothing: the tables and figures of the logs as they are.
 results-report: setup
 	$(BIN)/python -m benchmarks.curves results --game Pong --last 20 --figure results/pong.png
-	$(BIN)/python -m mmdqn_tools.report results/Breakout* --final-window 50000 --out runs/results-report \
+	$(BIN)/mmdqn report results/Breakout* --final-window 50000 --out runs/results-report \
 		--algorithms $(SCRIPTS) pqn_atari+total_timesteps=500000
 	cp runs/results-report/figures/learning_curves.png results/
-	$(BIN)/python -m mmdqn_tools.report results/Breakout* --final-window 50000 --out runs/results-lag \
-		--algorithms dqn_atari_layernorm hard_copy_2000 mm_dqn_atari merge_newest merge_uniform averaged_dqn_atari \
-		--baseline dqn_atari_layernorm
+	$(BIN)/mmdqn report results/Breakout* --final-window 50000 --out runs/results-lag --algorithms $(CONTROLS)
 	cp runs/results-lag/figures/figure4.png results/lag.png
+	$(BIN)/python -m benchmarks.controls results --game Breakout --final-window 50000 --algorithms $(CONTROLS)

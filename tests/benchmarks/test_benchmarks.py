@@ -9,7 +9,7 @@ from report_support import write_run
 from support import ROOT, train
 
 import mm_dqn_atari
-from benchmarks import checkpoint, curves, dqn_agreement, merge_effect, pqn_agreement, sharing, speed
+from benchmarks import checkpoint, controls, curves, dqn_agreement, merge_effect, pqn_agreement, sharing, speed
 from mmdqn_tools import ALGORITHMS
 from mmdqn_tools.report.read.folders import read_folders
 
@@ -24,7 +24,8 @@ def rows(text):
 def test_every_benchmark_has_a_test():
     commands = {path.stem for path in ROOT.glob("benchmarks/*.py") if "tyro.cli(" in path.read_text()}
     tested = {"checkpoint", "curves", "dqn_agreement", "merge_effect", "pqn_agreement", "sharing", "speed", "step_profile"}
-    assert commands - {"contender"} == tested | {"host", "report_speed"}  # in test_host.py, and with the report's tests
+    tested |= {"controls", "host", "report_speed", "status_speed"}  # the last three in other files
+    assert commands - {"contender"} == tested
 
 
 def test_speed(capsys):
@@ -53,6 +54,24 @@ def test_curves_cover_each_run_as_far_as_it_has_come(capsys):
     assert line.get_xydata().tolist() == [[100, -21], [200, -20.5], [300, -8], [400, 7.5]]
     with pytest.raises(SystemExit, match="has logged a game of Qbert"):
         curves.main(curves.Args(Path("runs"), game="qbert"))
+
+
+def test_controls_give_each_seeds_late_means_and_its_shift_once_the_memory_is_full(capsys):
+    flags = {"learning_starts": 100, "target_network_frequency": 100, "memory_size": 3}
+    header = "global_step,predicted_q,realised_return,overestimation,action_gap,target_gap,target_disagreement,target_age"
+    for seed in (2, 1):
+        folder = write_run(str(seed), [(500, 99), (800, seed), (1000, 3)], algorithm="mm_dqn_atari", seed=seed, args=flags)
+        rows = ["300,,,9,,9,,9,0", "400,,,9,,1,,9,0.5", f"800,,,{seed},,-2,,1,0", "900,,,2,,1,,2,2", "1000,,,9,,-1,,9,0"]
+        (folder / "diagnostics.csv").write_text("\n".join([f"{header},newest_gap", *rows]))
+    write_run("plain", [(1000, -7)])
+    controls.main(controls.Args(Path("runs"), ("dqn_atari", "mm_dqn_atari"), "Pong", final_window=300))
+    assert capsys.readouterr().out.splitlines()[2:] == [
+        "| DQN | −7.0 | 0.12 | | | |",
+        "| MM-DQN | 2.0, 2.5 | 0.12, 0.12 | 200, 200 | 1.50, 2.00 | −0.875, −0.875 |",
+        "The shift of MM-DQN is negative in 6 of 8 snapshots.",
+    ]
+    with pytest.raises(SystemExit, match="no finished run of dqn_atari on Breakout"):
+        controls.main(controls.Args(Path("runs"), ("dqn_atari",)))
 
 
 def test_sharing(capsys):
