@@ -9,7 +9,7 @@ from report_support import write_run
 from support import ROOT, train
 
 import mm_dqn_atari
-from benchmarks import checkpoint, controls, curves, dqn_agreement, merge_effect, pqn_agreement, sharing, speed
+from benchmarks import checkpoint, controls, curves, dqn_agreement, merge_effect, pqn_agreement, sharing, speed, status_speed
 from mmdqn_tools import ALGORITHMS
 from mmdqn_tools.report.read.folders import read_folders
 
@@ -24,7 +24,7 @@ def rows(text):
 def test_every_benchmark_has_a_test():
     commands = {path.stem for path in ROOT.glob("benchmarks/*.py") if "tyro.cli(" in path.read_text()}
     tested = {"checkpoint", "curves", "dqn_agreement", "merge_effect", "pqn_agreement", "sharing", "speed", "step_profile"}
-    tested |= {"controls", "host", "report_speed", "status_speed"}  # the last three in other files
+    tested |= {"controls", "status_speed", "host", "report_speed"}  # the last two in other files
     assert commands - {"contender"} == tested
 
 
@@ -72,6 +72,11 @@ def test_controls_give_each_seeds_late_means_and_its_shift_once_the_memory_is_fu
     ]
     with pytest.raises(SystemExit, match="no finished run of dqn_atari on Breakout"):
         controls.main(controls.Args(Path("runs"), ("dqn_atari",)))
+
+
+def test_status_speed(capsys):
+    status_speed.main(status_speed.Args(runs=4, repeats=1))
+    assert re.search(r"(?s)2 finished.*\d s \(", capsys.readouterr().out)
 
 
 def test_sharing(capsys):
