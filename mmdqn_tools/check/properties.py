@@ -27,8 +27,8 @@ FORGOTTEN = """\
 Usual cause: a value that changes during the run is not in `parts`, so a continued run starts it anew.
 Fix: put it in `parts`, and change it in place. A bare number goes in a list, a dict or a tensor."""
 FORGOTTEN_IN_A_WRAPPER = """\
-Usual cause: a wrapper keeps its state where no checkpoint reaches: in a closure, a bound method or a global.
-Fix: write it as a gym.Wrapper class, with its state in attributes."""
+Usual cause: a wrapper keeps its state where no checkpoint reaches: in a closure, a global or its class.
+Fix: keep it in plain attributes of the wrapper, and draw any noise from env.np_random."""
 FROZEN = """\
 Usual cause: a graph replays kernels, not Python. In policy and update, a Python number such as a learning rate
 keeps the value that it had at the capture, and so does a tensor on the host. A tensor that is replaced is still

@@ -1,13 +1,16 @@
 """The whole command, on the five scripts and on edits that are right or wrong in a known way."""
 
+import lzma
 import signal
 import tempfile
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
 from check_support import everything_here, run_check, start_check
-from support import edited, train, wait_for
+from support import ROOT, edited, train, wait_for
 
 import dqn_atari
 import dqn_atari_layernorm
@@ -34,46 +37,71 @@ def variant(*edits, parent=dqn_atari_layernorm):
     return Path("variant.py")
 
 
+def released_script():
+    """DQN as it was when run folders had format 1. Its graphs have no guard."""
+    Path("released.py").write_bytes(lzma.decompress((ROOT / "tests/tools/sweep/dqn_atari_of_format_1.py.xz").read_bytes()))
+    return SimpleNamespace(__file__="released.py")
+
+
+def listed(script, text):
+    """How the check shows this line of the script."""
+    number = [line.strip() for line in Path(script).read_text().splitlines()].index(text) + 1
+    return f"{script}:{number}: {text}"
+
+
+def unchecked(faults):
+    return [line.strip() for line in faults["the edit"].splitlines()[1:-1]]
+
+
 ITEM = "loss = loss / max(1.0, td_target.abs().max().item())"
 MASK = "loss = loss + q_values[dones == 0].square().mean()"
 FADING_BONUS = before(
     WRAPPERS,
     "steps = 0",
-    "def fading_bonus(reward):",
-    "    nonlocal steps",
-    "    steps += 1",
-    "    return reward + 1 / steps",
-    "env = gym.wrappers.TransformReward(env, fading_bonus)",
-)
-BOUND_METHOD = before(
-    WRAPPERS,
-    "class Bonus:",
-    "    steps = 0",
-    "    def add(self, reward):",
-    "        self.steps += 1",
-    "        return reward + 1 / self.steps",
-    "env = gym.wrappers.TransformReward(env, Bonus().add)",
+    "class Bonus(gym.RewardWrapper):",
+    "    def reward(self, reward):",
+    "        nonlocal steps",
+    "        steps += 1",
+    "        return reward + 1 / steps",
+    "env = Bonus(env)",
 )
 RATE = "args.learning_rate * (1 - step / args.total_timesteps)"
 
-# The edits, the one property that fails, and words of its message.
-WRONG = {
-    "annealed rate": ([before(SAMPLE, f'optimizer.param_groups[0]["lr"] = {RATE}')], GRAPHS, "a Python number"),
+RARE = before(SAMPLE, "if step % 250_000 == 0:", "    optimizer.state.clear()")
+NEIGHBOUR = [("SCRIPT = Path", "from my_losses import huber\n\nSCRIPT = Path"), ("nn.functional.mse_loss(", "huber(")]
+
+# Edits that a graph cannot follow. Words of the verdict where the script falls back to direct calls, and where it cannot.
+UNGRAPHABLE = {
+    "annealed rate": ([before(SAMPLE, f'optimizer.param_groups[0]["lr"] = {RATE}')], "lr=", "a Python number"),
     "rate in a tensor on the host": (
         [
             ("args.learning_rate, fused", "torch.tensor(args.learning_rate), fused"),
             before(SAMPLE, f'optimizer.param_groups[0]["lr"].fill_({RATE})'),
         ],
-        GRAPHS,
+        "lr=",
         "device=device",
+    ),
+    "item in update": ([before(STEP, ITEM)], ".item()", ITEM),
+    "boolean mask": ([before(STEP, MASK)], "masks", MASK),
+}
+
+# The edits, the one property that fails, and words of its message.
+WRONG = {
+    "rate that falls after the capture": (
+        [before(SAMPLE, "if step > 400:", '    optimizer.param_groups[0]["lr"] = 1e-5')],
+        GRAPHS,
+        "lr=1e-05",
+    ),
+    "rate that falls for a while": (
+        [before(SAMPLE, 'optimizer.param_groups[0]["lr"] = 1e-5 if 200 < step < 250 else 1e-4')],
+        GRAPHS,
+        "a Python number",
     ),
     "replaced target": (
         [("parameter.lerp_(new_target[name], args.tau)", "parameter.data = new_target[name].clone()")],
         GRAPHS,
-        "its old address",
+        "in place",
     ),
-    "item in update": ([before(STEP, ITEM)], GRAPHS, ITEM),
-    "boolean mask": ([before(STEP, MASK)], GRAPHS, MASK),
     "optimiser on the host": ([(', capturable=device.type == "cuda")', ")")], GRAPHS, "capturable="),
     "forgotten state": (
         [
@@ -89,8 +117,9 @@ WRONG = {
         "is not in `parts`",
     ),
     "closure in a wrapper": ([FADING_BONUS], "resumes", "in a closure"),
-    "bound method in a wrapper": ([BOUND_METHOD], "resumes", "a bound method"),
+    "function in a wrapper": ([before(WRAPPERS, "env = gym.wrappers.TransformReward(env, lambda x: x)")], "trains", "'func'"),
     "part named games": ([before(SET_UP, 'parts["games"] = [0]')], "trains", "'games'"),
+    "part that is no plain data": ([before(SET_UP, 'parts["visits"] = set()')], "trains", "'visits'"),
     "argument that is no flag": (
         [("envs: Any) -> None:\n        super", "envs, width):\n        super"), ("QNetwork(envs)", "QNetwork(envs, 512)")],
         "plays",
@@ -107,21 +136,18 @@ RIGHT = {
         ("args.learning_rate, fused", "args.learning_rate, args.betas, fused"),
     ],
     "third logged value": [("q_values.mean()]", "q_values.mean(), td_target.max()]")],
-    "imports a neighbour": [
-        ("SCRIPT = Path", "from my_losses import huber\n\nSCRIPT = Path"),
-        ("nn.functional.mse_loss(", "huber("),
-    ],
+    "imports a neighbour": NEIGHBOUR,
     "noise in update": [before(TARGET, "rewards = rewards + 0.1 * torch.randn_like(rewards)")],
 }
 
 
 def test_each_fault_of_a_script_is_reported_under_its_own_property():
-    script = variant(FADING_BONUS, before(STEP, ITEM))
-    line = [text.strip() for text in script.read_text().splitlines()].index(ITEM) + 1
+    script = variant(FADING_BONUS, before(STEP, ITEM), RARE)
     output, faults = run_check(script, "--no-cuda", "--seed", "1", "--batch-size", "2")
-    assert list(faults) == ["resumes", GRAPHS]
+    assert list(faults) == ["resumes", GRAPHS, "the edit"]
     assert "after 307 steps, in what the environment returned" in faults["resumes"] and "closure" in faults["resumes"]
-    assert f"variant.py:{line}: {ITEM}" in faults[GRAPHS] and "a recorded model" in faults[GRAPHS]
+    assert "\nslow " in output and "runs update without a graph" in faults[GRAPHS] and ".item()" in faults[GRAPHS]
+    assert "\nunchecked " in output and unchecked(faults) == [listed(script, "optimizer.state.clear()")]
 
 
 @pytest.mark.parametrize(
@@ -159,8 +185,44 @@ def test_the_five_scripts_pass(script):
 @pytest.mark.parametrize("name", WRONG)
 def test_a_wrong_edit_fails_for_its_reason(name):
     edits, failing, words = WRONG[name]
-    _, faults = run_check(variant(*edits), "--no-cuda")
-    assert list(faults) == [failing] and words in faults[failing]
+    output, faults = run_check(variant(*edits), "--no-cuda")
+    assert list(faults) == [failing] and words in faults[failing] and "FAILED" in output
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", UNGRAPHABLE)
+def test_an_edit_that_falls_back_to_direct_calls_is_right_but_slow(name):
+    edits, words, _ = UNGRAPHABLE[name]
+    output, faults = run_check(variant(*edits), "--no-cuda")
+    assert list(faults) == [GRAPHS] and words in faults[GRAPHS] and "FAILED" not in output
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", UNGRAPHABLE)
+def test_in_a_script_without_the_guard_such_an_edit_fails(name):
+    edits, _, words = UNGRAPHABLE[name]
+    output, faults = run_check(variant(*edits, parent=released_script()), "--no-cuda")
+    assert list(faults) == [GRAPHS] and words in faults[GRAPHS] and "FAILED" in output
+
+
+@pytest.mark.slow
+def test_a_variant_of_a_released_script_lists_its_own_lines_alone():
+    Path("my_losses.py").write_text("from torch.nn.functional import huber_loss as huber\ndef unused():\n    return 1\n")
+    script = variant(RARE, *NEIGHBOUR, parent=released_script())
+    output, faults = run_check(script)
+    assert unchecked(faults) == [listed(script, "optimizer.state.clear()"), "my_losses.py:3: return 1"]
+    assert list(faults) == ["the edit"]
+
+
+@pytest.mark.slow
+def test_lines_that_run_only_in_a_worker_or_on_continuing_or_in_play_have_run():
+    script = variant(
+        before(WRAPPERS, "if idx == 1:", "    print('in a worker')", "if idx == 2:", "    print('nowhere')"),
+        before(WRAPPERS, "if not run_name:", "    print('in play')"),
+        before(SET_UP, "if run.checkpoint.exists():", "    print('on continuing')"),
+    )
+    _, faults = run_check(script, "--num-envs", "2")
+    assert list(faults) == ["the edit"] and unchecked(faults) == [listed(script, "print('nowhere')")]
 
 
 @pytest.mark.slow
@@ -208,15 +270,17 @@ def test_without_graphs_a_script_is_free_of_their_limits():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupted_check_leaves_no_file_and_no_process(number):
+@pytest.mark.parametrize("number, presses", [(signal.SIGINT, 1), (signal.SIGINT, 3), (signal.SIGTERM, 1)])
+def test_an_interrupted_check_leaves_no_file_and_no_process(number, presses):
     nothing = everything_here()
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would pass on that it ignores it
     process = start_check(pqn_atari.__file__, "--total-timesteps", "20000")
     signal.signal(signal.SIGINT, handler)
     wait_for(lambda: list(Path("tmpdir").rglob("episodes.csv")))
     children = psutil.Process(process.pid).children(recursive=True)
-    process.send_signal(number)
+    for _ in range(presses):
+        process.send_signal(number)
+        time.sleep(0.005)
     output, _ = process.communicate()
     assert process.returncode == 128 + number and "Traceback" not in output
     assert everything_here() == nothing and len(children) >= 3  # the run and its two emulators
@@ -224,7 +288,8 @@ def test_an_interrupted_check_leaves_no_file_and_no_process(number):
 
 
 @pytest.mark.cuda
-@pytest.mark.parametrize("name, words", [("annealed rate", "a Python number"), ("item in update", ITEM)])
-def test_real_graphs_fail_what_the_model_fails(name, words):
-    _, faults = run_check(variant(*WRONG[name][0]))
+@pytest.mark.parametrize("name", ["annealed rate", "item in update"])
+def test_real_graphs_fail_what_the_model_fails(name):
+    edits, _, words = UNGRAPHABLE[name]
+    _, faults = run_check(variant(*edits, parent=released_script()))
     assert list(faults) == [GRAPHS] and "real graphs" in faults[GRAPHS] and words in faults[GRAPHS]

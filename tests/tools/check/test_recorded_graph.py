@@ -8,7 +8,6 @@ import pytest
 import torch
 from torch import nn
 
-import dqn_atari
 from mmdqn_tools.check import refusals
 from mmdqn_tools.check.recorded_graph import record_graphs
 
@@ -51,11 +50,19 @@ def function_of(expression):
 
 
 def six_calls(function, device, before_each=lambda call: None):
-    """Call 3 is the capture."""
-    graphed, outputs = dqn_atari.Graphed(function), []
+    """Call 3 is the capture. This is a bare graph, as a script's Graphed would notice most of these cases beforehand."""
+    x, graph, outputs = torch.ones(2, device=device), torch.cuda.CUDAGraph(), []
     for call in range(6):
         before_each(call)
-        outputs.append(graphed(torch.tensor([1.0, call], device=device)).tolist())
+        x[1] = call
+        if call < 3:
+            output = function(x)
+        if call == 3:
+            with torch.cuda.graph(graph):
+                output = function(x)
+        if call >= 3:
+            graph.replay()
+        outputs.append(output.tolist())
     return outputs
 
 
