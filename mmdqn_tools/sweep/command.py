@@ -4,7 +4,6 @@ Usage: mmdqn sweep --algorithms dqn_atari mm_dqn_atari --games Breakout Pong --s
 """
 
 import math
-import shlex
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -69,17 +68,12 @@ def still_to_do(planned: Sequence[Job]) -> list[Job]:
     return jobs
 
 
-def advise(jobs: Sequence[Job]) -> None:
-    # A run that never starts to learn gets its script's own warning.
+def warn_of_late_learning(jobs: Sequence[Job]) -> None:
+    """A run that never starts to learn gets its script's own warning."""
     if late := [job for job in jobs if job.steps / 2 < job.settings.get("learning_starts", 0) < job.steps]:
         share = f"{late[0].settings['learning_starts']:,} of {late[0].steps:,} steps in {late[0].label}"
         advice = "Nothing is learned until then, so lower it or raise --total-timesteps."
         runs.warn(f"--learning-starts takes over half of {len(late)} run(s), as with {share}. {advice}")
-    the_five = {runs.INSTALLED / f"{name}.py" for name in ALGORITHMS}
-    for path in dict.fromkeys(job.code.path for job in jobs if not job.code.is_kept):
-        if path not in the_five:
-            command = f"mmdqn check {shlex.quote(str(path).removeprefix(f'{Path.cwd()}/'))}"
-            print(f"note: to see whether your script repeats, resumes and survives CUDA graphs: {command}", file=sys.stderr)
 
 
 def sweep(args: Args, script_flags: Sequence[str]) -> int:
@@ -91,7 +85,7 @@ def sweep(args: Args, script_flags: Sequence[str]) -> int:
     jobs = still_to_do(continued(planned, args.out, args.accept_code_change))
     if not jobs:
         return 0
-    advise(jobs)
+    warn_of_late_learning(jobs)
     gpus = visible_gpus()
     slots = min(len(jobs), args.parallel or (len(jobs) if args.cluster.slurm else max(1, len(gpus))))
     if args.dry_run:

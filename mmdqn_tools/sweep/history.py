@@ -20,7 +20,9 @@ from mmdqn_tools.sweep.flags import ACCEPT, RESERVED, flag
 from mmdqn_tools.sweep.job import Code, Job, saved_config, saved_plan
 from mmdqn_tools.sweep.slurm.queue import queue, slurm_id
 
-WAYS_ON = f"To train the script as it is now, use another label or --out, or pass {flag(ACCEPT)} to mix versions."
+WAYS_ON = f"To train the script as it is now, use another label or --out, delete the label's runs, or pass {flag(ACCEPT)}."
+
+Version = tuple[str, str]  # a script's name, and a name that hashes share if they train alike
 
 
 class Past(NamedTuple):
@@ -28,18 +30,20 @@ class Past(NamedTuple):
 
     script: str
     hash: str | None  # None if it was not recorded
-    has_trained: bool
 
     @property
-    def version(self) -> tuple[str, str]:
+    def version(self) -> Version:
         return self.script, runs.version_of(self.script, self.hash)
+
+
+def has_trained(folder: Path) -> bool:
+    return (folder / "checkpoint.pt").exists() or bool(saved_config(folder).get("finished"))
 
 
 def past_of(folder: Path, now: Code) -> Past | None:
     config, planned = saved_config(folder), saved_plan(folder)
-    has_trained = bool(config) and (config["finished"] or (folder / "checkpoint.pt").exists())
-    if not has_trained and planned:
-        return Past(planned["script"], planned["script_hash"], has_trained)
+    if planned and not (config and has_trained(folder)):
+        return Past(planned["script"], planned["script_hash"])
     if not config:
         return None
     script, recorded = config["script"], config.get("script_hash")
@@ -49,7 +53,7 @@ def past_of(folder: Path, now: Code) -> Past | None:
             recorded = planned["script_hash"]
         elif recorded == runs.file_hash(now.path) or (recorded is None and script not in ALGORITHMS):
             recorded = now.hash
-    return Past(script, recorded, has_trained)
+    return Past(script, recorded)
 
 
 def kept_code(folder: Path, past: Past, now: Code) -> Code:
@@ -59,7 +63,7 @@ def kept_code(folder: Path, past: Past, now: Code) -> Code:
     if copy and len(now.files) == 1:  # format 1 keeps no modules, and the script under a name that cannot continue the run
         path = folder / "code" / str(past.hash) / f"{past.script}.py"
         return Code(path, {path.name: copy.read_bytes()}, is_kept=True)
-    sys.exit(f"error: other code than {now.path.name} has now began the run in {folder}, which lacks a whole copy. {WAYS_ON}")
+    sys.exit(f"error: {now.path.name} has changed since the run in {folder} began, and it lacks a whole copy. {WAYS_ON}")
 
 
 def with_own_defaults(job: Job) -> Job:
@@ -95,14 +99,14 @@ def refuse_lost_checkpoints(jobs: Sequence[Job]) -> None:
         sys.exit("\n".join([f"error: the checkpoint.pt of {len(lost)} unfinished run(s) is gone:", *lost, advice]))
 
 
-def versions_under_way(codes: dict[str, Code], out: Path) -> dict[str, dict[tuple[str, str], Path]]:
+def versions_under_way(codes: dict[str, Code], out: Path) -> dict[str, dict[Version, Path]]:
     """For each label, a run of each version. Runs that this command does not name count too."""
     queued = functools.cache(lambda: queue(out) if shutil.which("squeue") else {})
-    found: dict[str, dict[tuple[str, str], Path]] = defaultdict(dict)
+    found: dict[str, dict[Version, Path]] = defaultdict(dict)
     for folder in sorted(out.glob("*__*__*")):
         label = folder.name.partition("__")[2].rpartition("__")[0]
         if label in codes and (past := past_of(folder, codes[label])) and past.version not in found[label]:
-            if past.has_trained or runs.is_locked(folder) or (slurm_id(folder) and slurm_id(folder) in queued()):
+            if has_trained(folder) or runs.is_locked(folder) or (slurm_id(folder) and slurm_id(folder) in queued()):
                 found[label][past.version] = folder
     return found
 
@@ -118,31 +122,35 @@ def refuse_to_mix(job: Job, folder: Path) -> None:
     )
 
 
+def with_its_code(job: Job, versions: dict[Version, Path], kept: dict[Past, Code], accept_change: bool) -> Job:
+    """`versions` are those of its label, and `kept` has the copies that have been read so far."""
+    past = past_of(job.folder, job.code)
+    now = Past(job.code.path.stem, job.code.hash)
+    is_of_other_code = past and past.script == now.script and past.version != now.version and past.version in versions
+    if past and is_of_other_code and job.finished():
+        job = with_own_defaults(job)
+    elif accept_change:
+        job = dataclasses.replace(job, flags=job.flags | ({ACCEPT: [flag(ACCEPT)]} if ACCEPT in job.settings else {}))
+    elif past and is_of_other_code:
+        kept[past] = kept.get(past) or kept_code(job.folder, past, job.code)
+        job = dataclasses.replace(with_own_defaults(job), code=kept[past])
+    refuse_other_experiment(job)
+    if versions and now.version not in versions and not (accept_change or is_of_other_code):
+        refuse_to_mix(job, next(iter(versions.values())))
+    return job
+
+
 def continued(jobs: Sequence[Job], out: Path, accept_change: bool) -> list[Job]:
     """The jobs, each with the code that it is to run."""
     refuse_lost_checkpoints(jobs)
-    under_way = versions_under_way({job.label: job.code for job in jobs}, out)
+    codes = {job.label: job.code for job in jobs}
+    under_way = versions_under_way(codes, out)
     kept: dict[Past, Code] = {}
-    others: dict[str, list[str]] = defaultdict(list)  # the runs that other code trains or has trained, by script
-    fitted = []
-    for job in jobs:
-        now = Past(job.code.path.stem, job.code.hash, False).version
-        past, versions = past_of(job.folder, job.code), under_way[job.label]
-        if past and past.script == now[0] and past.version != now and past.version in versions:
-            if job.finished():
-                job = with_own_defaults(job)
-            elif not accept_change:
-                kept[past] = kept.get(past) or kept_code(job.folder, past, job.code)
-                job = dataclasses.replace(with_own_defaults(job), code=kept[past])
-            if job.code.is_kept or job.finished():
-                others[job.code.path.name].append(job.folder.name)
-        if accept_change and ACCEPT in job.settings:
-            job = dataclasses.replace(job, flags=job.flags | {ACCEPT: [flag(ACCEPT)]})
-        refuse_other_experiment(job)
-        if versions and now not in versions and not (accept_change or job.code.is_kept or job.finished()):
-            refuse_to_mix(job, next(iter(versions.values())))
-        fitted.append(job)
-    for script, names in others.items():
-        keep = f"{script} has changed since {len(names)} run(s) were planned, such as {names[0]}. They keep their own code."
-        print(f"note: {keep} {'' if accept_change else WAYS_ON}".strip(), file=sys.stderr)
+    fitted = [with_its_code(job, under_way[job.label], kept, accept_change) for job in jobs]
+    changed = [label for label, now in codes.items() if under_way[label].keys() - {Past(now.path.stem, now.hash).version}]
+    if changed and not accept_change:
+        print(
+            f"note: the runs of {', '.join(changed)} keep their own code, as the script has changed. {WAYS_ON}",
+            file=sys.stderr,
+        )
     return fitted

@@ -33,7 +33,7 @@ from mmdqn_tools.sweep.flags import (
 from mmdqn_tools.sweep.job import FRAME_BYTES, Code, Job, Needs
 from mmdqn_tools.sweep.named import Variant, read_variants
 
-MOST_RUNS, MOST_LABELS = 100_000, 1_000
+MOST_RUNS, MOST_LABELS = 50_000, 1_000
 LONGEST_FOLDER_NAME = 255  # bytes
 PROCESS_BYTES = 0.7e9  # a run without its emulators, its buffer and any stored copies
 EMULATOR_BYTES = 0.05e9

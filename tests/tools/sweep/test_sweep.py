@@ -76,7 +76,7 @@ def test_flags_and_ablations_go_to_the_scripts_that_take_them(capsys):
         ("--games Pong --vary memory-size", "FLAG=VALUE"),
         ("--games Pong --vary tau=0.5 -- --tau 1", "both varied and given"),
         ("--games Pong -- --accept-code-change", "goes before --"),
-        (f"--games atari57 --seeds {NUMBERS.replace(',', ' ')}", "at most 100,000 runs, not 284,715"),
+        (f"--games atari57 --seeds {NUMBERS.replace(',', ' ')}", "at most 50,000 runs, not 284,715"),
         (
             f"--games Pong --algorithms dqn_atari --vary tau={NUMBERS} gamma={NUMBERS}",
             "1,000 algorithms and variants, not 998,001",

@@ -67,7 +67,7 @@ def test_a_repeat_continues_each_run_with_its_own_code_and_adds_no_other(edit, c
     assert contents("out") == before
 
     assert sweep("--seeds 1 2") == 0
-    assert "mine.py has changed since 2 run(s)" in capsys.readouterr().err
+    assert "the runs of mine keep their own code" in capsys.readouterr().err
     assert sweep(f"--seeds 1 2 3 --algorithms {shlex.split(refusal.value.code.rpartition(': ')[2])[0]}") == 0
     assert versions() == {1: ["first"] * 2, 2: ["first"] * 2, 3: ["first"]}
 

@@ -1,11 +1,10 @@
 """Sweeps of a user's own scripts, and what the sweep says before it starts."""
 
-import shutil
 from pathlib import Path
 
 import pytest
 from support import config, contents, edited
-from sweep_support import STAND_IN, record, status_of
+from sweep_support import record, status_of
 
 import dqn_atari
 
@@ -44,16 +43,6 @@ def test_a_late_start_of_learning_brings_one_warning(flags, warnings, capsys):
     assert sweep(f"--dry-run -- {flags}") == 0
     lines = capsys.readouterr().err.splitlines()
     assert all(words in line for words, line in zip(warnings, lines, strict=True))
-
-
-def test_the_check_is_suggested_once_for_each_script_that_is_not_one_of_the_five(capsys):
-    shutil.copy(STAND_IN, "my idea.py")
-    Path("fork").mkdir()
-    shutil.copy(STAND_IN, "fork/pqn_atari.py")
-    variants = f"""'a: "my idea.py"' 'b: "my idea.py" --saving-seconds 1' 'c: fork/pqn_atari.py' 'd: {dqn_atari.__file__}'"""
-    assert sweep(f"--dry-run --algorithms mm_dqn_atari --variants {variants}") == 0
-    commands = [line.rpartition(": ")[2] for line in capsys.readouterr().err.splitlines()]
-    assert commands == ["mmdqn check 'my idea.py'", "mmdqn check fork/pqn_atari.py"]
 
 
 def test_a_variant_with_a_neighbour_a_tuple_and_a_path_is_swept_and_continued(capsys):
