@@ -16,6 +16,7 @@ from typing import Any
 import psutil
 
 from mmdqn_tools import runs
+from mmdqn_tools.sweep.slurm.queue import Entry, slurm_id, without_filters
 
 LATEST_GAMES = 20  # as in a script's own output
 TAIL_BYTES = 8192
@@ -74,21 +75,6 @@ def logged_speed(events: Path) -> float | None:
     return struct.unpack("<f", values[-1])[0] if values else None
 
 
-def is_locked(folder: Path) -> bool | None:
-    """None if the lock cannot be asked about, as on a file system without locks."""
-    try:
-        with open(folder / ".lock", "rb") as file:
-            try:
-                os.lockf(file.fileno(), os.F_TEST, 0)  # F_GETLK, in each system's own layout: it asks without taking
-            except (BlockingIOError, PermissionError):
-                return True
-    except FileNotFoundError:
-        return False
-    except OSError:
-        return None
-    return False
-
-
 def process_lives(pid: int, heard: float) -> bool:
     """A process that began after the run last wrote has only inherited its number."""
     with suppress(psutil.Error):
@@ -99,14 +85,14 @@ def process_lives(pid: int, heard: float) -> bool:
 
 def read_into(run: Evidence, files: list[str]) -> None:
     folder = run.folder
-    was_locked = is_locked(folder)  # asked before and after, so that a run that starts or ends meanwhile is not called dead
+    was_locked = runs.is_locked(folder)  # before and after, so that a run that starts or ends meanwhile is not called dead
     if "planned.json" in files:
         run.args = dict(json.loads((folder / "planned.json").read_bytes())["args"])
     if "config.json" in files:
         run.config = runs.read_config(folder)
         run.args = dict(run.config["args"])
     if "slurm_job" in files:
-        run.job = (folder / "slurm_job").read_text().strip()
+        run.job = slurm_id(folder).strip()
         run.submitted = modified(folder / "slurm_job")
     run.progress = runs.read_progress(folder)
     run.failure = runs.failure(folder)
@@ -127,7 +113,7 @@ def read_into(run: Evidence, files: list[str]) -> None:
         run.heard = max(run.heard, modified(folder / events))
         run.speed = logged_speed(folder / events)
 
-    locked = was_locked or is_locked(folder)
+    locked = was_locked or runs.is_locked(folder)
     if locked:
         run.alive = True
         run.heard = max(run.heard, modified(folder / ".lock"))  # all that a start writes until its checkpoint is loaded
@@ -151,18 +137,17 @@ def read_study(root: Path) -> list[Evidence]:
     return found
 
 
-def ask_slurm(jobs: set[str]) -> dict[str, tuple[str, str]] | None:
+def ask_slurm(jobs: set[str]) -> dict[str, Entry] | None:
     """The state and the reason of each job that has not ended, from one call. None if Slurm does not answer."""
     arrays = sorted({job.partition("_")[0] for job in jobs if re.fullmatch(r"\d+(_\d+)?", job)})
     if not arrays:
         return {}
     command = ["squeue", "--noheader", "--all", "--array", f"--jobs={','.join(arrays)}", "--format=%i|%T|%r|%j"]
-    unfiltered = {name: value for name, value in os.environ.items() if not name.startswith("SQUEUE_")}
     try:
-        answer = subprocess.run(command, capture_output=True, text=True, env=unfiltered, timeout=SQUEUE_SECONDS)
+        answer = subprocess.run(command, capture_output=True, text=True, env=without_filters(), timeout=SQUEUE_SECONDS)
     except (OSError, subprocess.TimeoutExpired):
         return None
     if answer.returncode and "Invalid job id" not in answer.stderr:  # its answer for a single job that it has forgotten
         return None
     ours = re.findall(r"(?m)^(.*?)\|(.*?)\|(.*)\|mmdqn-", answer.stdout)  # on another cluster, the id is somebody else's
-    return {job: (state, reason) for job, state, reason in ours}
+    return {job: Entry(state, reason) for job, state, reason in ours}

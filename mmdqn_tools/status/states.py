@@ -1,17 +1,16 @@
 """From the evidence to each run's state, and to the time that the study still needs."""
 
-import re
 import statistics
 import time
 from collections import defaultdict
 from dataclasses import dataclass
 
 from mmdqn_tools.status.evidence import Evidence, tail
+from mmdqn_tools.sweep.slurm.queue import Entry
 
 NEED_ATTENTION = ("stopped", "held", "silent", "killed", "failed", "damaged")
 STATES = ("finished", "running", "unknown", "queued", "not started", "paused", *NEED_ATTENTION)
 SILENT_SECONDS = 15 * 60  # a run writes once a minute, except while it saves a checkpoint
-HELD = re.compile("(?i)held|Partition(Config|NodeLimit|TimeLimit)|Max.*Per(Job|Node)|BadConstraints")
 
 
 @dataclass
@@ -44,7 +43,7 @@ def last_words(run: Evidence) -> str:
     return f"its log ends with: {lines[-1]:.300}" if lines else ""
 
 
-def judge(run: Evidence, queue: dict[str, tuple[str, str]] | None) -> tuple[str, str]:
+def judge(run: Evidence, queue: dict[str, Entry] | None) -> tuple[str, str]:
     """The state, and a note on it. `queue` is None if Slurm did not answer."""
     if run.damage:
         return "damaged", run.damage
@@ -59,15 +58,16 @@ def judge(run: Evidence, queue: dict[str, tuple[str, str]] | None) -> tuple[str,
     in_its_loop = bool(run.config) and run.progress.get("running", not run.config.get("paused"))
     has_ended = run.failure or run.config.get("paused")
     is_resubmitted = run.submitted > run.heard and not (run.folder / "failure.txt").exists()
-    job_state, reason = (queue or {}).get(run.job, ("", ""))
-    if job_state and (is_resubmitted or not has_ended):  # a job that runs share can outlast one of them
-        if job_state == "RUNNING" and in_its_loop and run.alive is None and not is_resubmitted:
+    job = (queue or {}).get(run.job)
+    if job and (is_resubmitted or not has_ended):  # a job that runs share can outlast one of them
+        if job.state == "RUNNING" and in_its_loop and run.alive is None and not is_resubmitted:
             # Had its process died, the job would have ended or written failure.txt. Format 1 has no such file.
             return training if run.progress else ("unknown", last_heard)
-        if job_state == "PENDING" and HELD.search(reason):
-            return "held", f"Slurm will not start job {run.job}: {reason}"
-        if job_state != "COMPLETING":
-            return "queued", f"job {run.job} is {job_state}" + (f" ({reason})" if reason != "None" else "")
+        if job.is_stuck:
+            cure = f". To release it: scontrol release {run.job}" if job.is_held else ""
+            return "held", f"Slurm will not start job {run.job}: {job.reason}{cure}"
+        if job.state != "COMPLETING":
+            return "queued", f"job {run.job} is {job.state}" + (f" ({job.reason})" if job.reason != "None" else "")
 
     if run.failure:
         return "failed", run.failure
@@ -99,7 +99,7 @@ def steps_left(run: Evidence) -> int:
     return max(0, (min(stop_at, total) if stop_at > run.step else total) - run.step)
 
 
-def row_of(run: Evidence, queue: dict[str, tuple[str, str]] | None) -> Row:
+def row_of(run: Evidence, queue: dict[str, Entry] | None) -> Row:
     state, note = judge(run, queue)
     if run.games is None:
         note = note or "no return is shown, as episodes.csv is no longer in the form that the script wrote"

@@ -1,6 +1,7 @@
 """The `mmdqn` command: its help, and the one way in which every tool ends."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 from support import ROOT
 
+from mmdqn_tools import ALGORITHMS
 from mmdqn_tools.cli import TOOLS
 
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT)}
@@ -119,3 +121,25 @@ def test_the_advice_shows_where():
 )
 def test_a_closed_pipe_is_no_error(closed_pipe, code, ending):
     assert run_tool(in_main=code, before=["env", "-u", "PYTHONUNBUFFERED"], stdout=closed_pipe) == ending
+
+
+@pytest.mark.slow
+def test_every_tool_works_beside_somebody_elses_scripts():
+    """`python -m` puts the current folder first on the path, and a CleanRL user's holds another dqn_atari.py."""
+    for name in ALGORITHMS:
+        Path(f"{name}.py").write_text("open('executed', 'w').close()\nraise SystemExit('a foreign script ran')\n")
+    shutil.copy(ROOT / "dqn_atari.py", "mine.py")
+    commands = {
+        "sweep": "--algorithms dqn_atari --games Breakout --seeds 1 --out study -- "
+        "--total-timesteps 600 --learning-starts 500 --buffer-size 600 --save-every 600",
+        "status": "study",
+        "evaluate": "study --games 1 --epsilon 1",
+        "diagnose": "study --games 1 --epsilon 1",
+        "report": "study --out report",
+        "check": "mine.py",
+    }
+    assert commands.keys() == TOOLS.keys()
+    for tool, words in commands.items():
+        subprocess.run([sys.executable, "-m", f"mmdqn_tools.{tool}", *words.split()], env=ENVIRONMENT, check=True)
+        assert not Path("executed").exists(), tool
+    assert Path("report/index.html").exists()
