@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from mmdqn_tools import ALGORITHMS
+from mmdqn_tools.report.read.flags import without_paths
 
 PAPER_LABELS = dict(zip(ALGORITHMS, ["DQN", "LayerNorm DQN", "Averaged DQN", "MM-DQN", "PQN"], strict=True))
 
@@ -28,7 +29,8 @@ def default_labels(names: Sequence[str]) -> dict[str, str]:
 
 def find_name(wanted: str, names: Sequence[str]) -> str | None:
     """The algorithm with this name or, failing that, with its label, in any letter case."""
-    by_name = [name for name in names if name.casefold() == wanted.casefold()]
+    wanted = without_paths(wanted)
+    by_name = [name for name in names if without_paths(name).casefold() == wanted.casefold()]
     by_label = [name for name in names if default_label(name).casefold() == default_label(wanted).casefold()]
     return next(iter(by_name + by_label), None)
 

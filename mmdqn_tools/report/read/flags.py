@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import zlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -30,6 +31,11 @@ def printable(flag: str, value: Any) -> Any:
         with contextlib.suppress(ValueError):
             return number(value)
     return value
+
+
+def without_paths(name: str) -> str:
+    """A sweep that varies a path puts it in the names of algorithms and folders, as in '+load_model=_home_ada_1.pt'."""
+    return re.sub(r"(\+\w+=)([_~][^+/]*?)(?=\+|(__\d+)?(/|$))", lambda m: f"{m[1]}path{zlib.crc32(m[2].encode()):08x}", name)
 
 
 def settings_of(flags: Mapping[str, Any]) -> dict[str, Any]:

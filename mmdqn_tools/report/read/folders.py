@@ -11,7 +11,7 @@ from mmdqn_tools.report.notes import Note
 from mmdqn_tools.report.read.cleanrl import read_cleanrl
 from mmdqn_tools.report.read.damage import check_whole
 from mmdqn_tools.report.read.episodes import COLUMNS, read_games
-from mmdqn_tools.report.read.flags import printable, settings_of
+from mmdqn_tools.report.read.flags import printable, settings_of, without_paths
 from mmdqn_tools.report.result import Result, refuse_too_many
 
 BEFORE_TRAINING = {"planned.json", "train.log", "slurm_job", "failure.txt"}  # a sweep writes these
@@ -33,7 +33,8 @@ def read_ours(folder: Path, source: str, notes: list[str]) -> Result:
     config = runs.read_config(folder)
     args, finished = config["args"], config["finished"]
     games, line_ended = read_games(folder / "episodes.csv", growing=not finished)
-    run = Result(args["env_id"], args["exp_name"], str(args["seed"]), source, episodes=games[COLUMNS], folder=folder)
+    algorithm = without_paths(args["exp_name"])
+    run = Result(args["env_id"], algorithm, str(args["seed"]), source, episodes=games[COLUMNS], folder=folder)
     run.settings, run.config, run.finished = settings_of(args | {"script": config["script"]}), config, finished
     if finished:
         run.steps = config.get("global_step", args["total_timesteps"])
@@ -69,7 +70,7 @@ def read_folders(root: Path, notes: list[str], prefix: str = "") -> list[Result]
 
     def name(path: str | Path) -> str:
         within = os.path.basename(os.path.abspath(root)) if Path(path) == root else os.path.relpath(path, root)
-        return prefix + re.sub(r"tfevents.*", "tfevents.*", within)  # a host's name follows
+        return prefix + re.sub(r"tfevents.*", "tfevents.*", without_paths(within))  # a host's name follows
 
     def cannot_open(text: str) -> None:
         path, _, cause = text.partition(" is left out: ")

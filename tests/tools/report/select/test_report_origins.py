@@ -95,6 +95,16 @@ def test_four_seeds_with_a_file_each_stay_four(flag, file):
     assert not noted(study, "ada")
 
 
+def test_a_path_that_a_sweep_varied_stays_out_of_the_names():
+    names = [f"dqn_atari+load_model=_home_ada_{folder}_x.pt+tau=1" for folder in "ab"] + ["dqn_atari+load_model=_home_ada"]
+    for name in names:
+        run(f"Pong__{name}__1", algorithm=name)
+    study = study_of()
+    assert len(study.algorithms) == 3 and "ada" not in Path("out/tables/runs.csv").read_text()
+    assert all(run.source == f"Pong__{run.algorithm}__1" for run in study.results)
+    assert study_of(algorithms=(names[0],)).algorithms[0].endswith("+tau=1")
+
+
 def settings():
     return {flag: values for flag, *values in csv.reader(Path("out/tables/settings.csv").read_text("utf-8").splitlines())}
 
