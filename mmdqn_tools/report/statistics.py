@@ -13,7 +13,7 @@ from scipy import stats
 LARGE_GAIN = 0.5
 RESAMPLES = 2000
 BATCH = 250  # resamples of a curve that are held in memory at once
-MOST_VALUES = 20_000_000  # in a batch; a very large study gets smaller ones
+MOST_VALUES = 5_000_000  # in a batch; a very large study gets smaller ones
 
 Samples = Sequence[np.ndarray]
 Estimate = tuple[float, float, float]  # the value, and the ends of its 95% interval

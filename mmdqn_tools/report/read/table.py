@@ -14,7 +14,7 @@ from mmdqn_tools.report.notes import Note, counted
 from mmdqn_tools.report.read.long import Record, read_long
 from mmdqn_tools.report.read.scale import Scale, in_points, refuse_unless_raw
 from mmdqn_tools.report.read.wide import NotWide, read_wide
-from mmdqn_tools.report.result import Result
+from mmdqn_tools.report.result import Result, refuse_too_many
 from mmdqn_tools.spreadsheet import common_mark, find_header, number, read_text, rows_below
 
 STEP_UNITS = {"k": 1e3, "K": 1e3, "M": 1e6}
@@ -67,6 +67,7 @@ def results_of(name: str, records: Sequence[Record], separator: str, decimal: st
     for record in records:
         runs[record.run()].append(record)
     are_curves = any(len({record.step for record in points}) > 1 for points in runs.values())
+    refuse_too_many(len(runs if are_curves else records), "runs")
     numbers = [(record.line, "score", text) for record in records for text in (record.score, record.spread) if text]
     if are_curves:
         numbers += [(record.line, "step", step_digits(record.step)[0]) for record in records]
