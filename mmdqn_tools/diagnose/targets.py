@@ -43,7 +43,9 @@ def averaged_copies(agent: Agent) -> list[Params]:
     ring = agent.saved.get("averaged_network", {})
     if "stored" not in ring:
         return []
-    stacks = {name: ring[f"copies.{name}"] for name, _ in agent.network.named_parameters()}
+    stacks = {name: ring[f"copies.{name}"] for name in agent.network.state_dict()}
+    shapes = {name: value.shape for name, value in agent.network.state_dict().items()}
+    stacks = {name: stack for name, stack in stacks.items() if stack.shape != shapes[name]}  # buffers may have no ring
     size = agent.args.memory_size
     slots = [number % size for number in range(int(ring["stored"]))[-size:]]
     return [{name: stack[slot] for name, stack in stacks.items()} for slot in slots]
@@ -67,7 +69,7 @@ def target_measures(agent: Agent, states: Tensor, rule: Rule | None) -> dict[str
     is_averaged, memory = "averaged_network" in agent.saved, merged_copies(agent)
     if rule and (is_averaged != (rule == "average") or (rule == "merge" and memory is None)):
         raise ValueError(f"its networks are not those of --rule {rule}")
-    # The stored copies hold only parameters. They run in this network, whose buffers are those of the last update.
+    # Stored copies that hold only parameters run in this network, whose buffers are those of the last update.
     network = copy.deepcopy(agent.network)
     network.load_state_dict(agent.saved["target_network"])
     target_network = network

@@ -114,6 +114,18 @@ def test_the_newest_copy_is_the_online_network_just_after_each_update(script):
     assert (result.loc[12:, "copies_gap"].abs() > 1e-3).all()
 
 
+@pytest.mark.parametrize(
+    "script, rule", [(mm_dqn_atari, "merge"), (averaged_dqn_atari, "average")], ids=["merged", "averaged"]
+)
+def test_a_stored_copy_keeps_its_batch_statistics_while_the_online_network_moves_on(script, rule):
+    """The one copy is the target. It was stored at step 8, and the run ends at step 14."""
+    variant = edited(script, "variant", ("nn.LayerNorm([32, 20, 20])", "nn.BatchNorm2d(32)"))
+    flags = dict(total_timesteps=14, learning_starts=2, target_network_frequency=8, train_frequency=2, save_every=14)
+    row = diagnose(train(variant, "run", **flags), trust_code=True, rule=rule).loc[14]
+    assert row["newest_gap"] == pytest.approx(row["target_gap"], abs=1e-5) and abs(row["target_gap"]) > 1e-3
+    assert row["target_age"] == 6 / 8
+
+
 def test_the_newest_copys_sensitivity_stands_for_all():
     """Q is u w x with x = 1, so the sensitivity of u is w²: 1 in the older copy, and 9 in the newest."""
     network = nn.Sequential(nn.Linear(1, 1, bias=False), nn.Linear(1, 1, bias=False))

@@ -101,11 +101,13 @@ def test_damaged_bytes_and_nan_weights_are_refused(cleanrl_model):
         evaluate(Args(cleanrl_model))
 
 
-def test_a_variant_is_played_with_its_own_network():
-    """Its weights have the keys and the shapes of DQN's, and it even keeps the file's name."""
-    variant = edited(dqn_atari, "dqn_atari", ("stride=4),\n            nn.ReLU()", "stride=4),\n            nn.Tanh()"))
+def test_a_variant_is_played_with_the_network_that_trained_it():
+    """Its weights have the keys and the shapes of DQN's, it even keeps the file's name, and its module is edited later."""
+    Path("layers.py").write_text("from torch.nn import Tanh as Activation")
+    activation = ("stride=4),\n            nn.ReLU()", "stride=4),\n            Activation()")
+    variant = edited(dqn_atari, "dqn_atari", activation, ("import tyro\n", "import tyro\nfrom layers import Activation\n"))
     run = train(variant, "run", total_timesteps=8)
-    Path("dqn_atari.py").unlink()
+    Path("layers.py").write_text("from torch.nn import ELU as Activation")
     assert isinstance(load_agent(run, trust_code=True).network.network[1], nn.Tanh)
 
 
