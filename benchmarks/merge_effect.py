@@ -1,4 +1,4 @@
-"""The table that `python -m mmdqn_tools.diagnose SNAPSHOT` prints, on states from a checkpoint's replay buffer."""
+"""The table that `mmdqn diagnose SNAPSHOT` prints, on states from a checkpoint's replay buffer."""
 
 import dataclasses
 import sys
@@ -23,7 +23,7 @@ def main(args: Args) -> None:
     agent = load_agent(args.checkpoint)
     require_copies(agent)
     if "rb" not in agent.saved:
-        sys.exit(f"error: {args.checkpoint} holds no replay buffer; give a snapshot to python -m mmdqn_tools.diagnose")
+        sys.exit(f"error: {args.checkpoint} holds no replay buffer; give a snapshot to mmdqn diagnose")
     rb = agent.script.ReplayBuffer(agent.args.buffer_size, agent.args.num_envs, torch.device("cpu"))
     rb.load_state_dict(agent.saved["rb"])
     rng = np.random.default_rng(0)
