@@ -78,7 +78,10 @@ def by_measure(table: pd.DataFrame, games: Sequence[str], titles: Mapping[str, s
             ax.sharey(axes[game, ONE_SCALE[measure]])
     fill(figure, axes, table, style)
     for (_, measure), ax in axes.items():
-        if measure in SIGNED:
+        if not ax.has_data():
+            ax.text(0.5, 0.5, "not measured", color="grey", ha="center", transform=ax.transAxes)
+            ax.tick_params(left=False, labelleft=False)
+        elif measure in SIGNED:
             ax.axhline(0, color="grey", linewidth=0.5, zorder=0)
         elif measure in TARGET:
             ax.set_ylim(0, 1.05 * max(ax.dataLim.ymax, 1e-3))

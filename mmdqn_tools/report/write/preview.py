@@ -11,7 +11,7 @@ PREAMBLE = r"""% Run pdflatex preview.tex in this folder.
 \documentclass[twocolumn]{article}
 \usepackage[textwidth=6.75in,textheight=9in,columnsep=0.25in]{geometry}
 \usepackage{booktabs,graphicx}
-\extrafloats{1000}
+\extrafloats{1000}\maxdeadcycles=1000
 \begin{document}
 """
 

@@ -132,3 +132,10 @@ def test_the_shift_is_taken_in_each_seed_before_its_band():
     assert lines["Shift", "MM-DQN"] == [[500, -3], [1000, -2]] and ("Shift", "hard") not in lines
     table = study.plotted["diagnostics"]
     assert table.loc[table["measure"] == "shift", ["lowest", "highest"]].to_numpy().tolist() == [[-4, -2], [-3, -1]]
+
+
+def test_a_panel_without_a_line_says_so():
+    write_diagnosed("a", ["500,,,,,,-3,,,-1", "1000,,,,,,4,,,5"], layers=",newest_gap")
+    write_diagnosed("b", ["500,,,,,,-1,,", "1000,,,,,,-2,,"], game="Qbert")
+    _, figure = next(diagnostic_figures.draw(study_of().plotted["diagnostics"], layout.styles(["mm_dqn_atari"])))
+    assert [[text.get_text() for text in ax.texts] for ax in figure.axes] == [[], [], [], ["not measured"]]

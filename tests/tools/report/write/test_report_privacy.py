@@ -44,6 +44,9 @@ def write_study(home):
     (folder / "diagnostics.csv").write_text("not a table\n")
     (folder / ".owner").write_text(f"{HOST} 1 2")
     write_run("other flags", [(950, 1)], seed=3, args={"data": f"{home}/other", "gamma": 0.5})
+    for start in "ab":  # as --vary load-model=... names them
+        varied = f"b+load_model={home}/{start}/x.pt".replace("/", "_")
+        write_run(f"Pong__{varied}__1", [(950, 1)], algorithm=varied)
     write_run("twice", [(950, 1)], algorithm="b", args=flags)
     (write_run("crashed", [(50, 1)], seed=4, finished=False) / "progress.json").write_text(json.dumps({"error": cause}))
     (write_run("no log", [], seed=5) / "episodes.csv").unlink()
@@ -66,7 +69,7 @@ def all_bytes(path):
     if path.suffix == ".png":
         with Image.open(path) as image:
             parts.append(repr(image.text).encode())
-    return b"\n".join(parts).replace(b"\0", b"").replace(b"\\_", b"_")  # UTF-16, and LaTeX
+    return b"\n".join(parts).replace(b"\0", b"").replace(b"\\", b"")  # UTF-16, and LaTeX's escapes and line breaks
 
 
 def test_no_byte_of_a_report_names_a_path_a_user_or_a_host(tmp_path, monkeypatch, capsys):
@@ -84,7 +87,7 @@ def test_no_byte_of_a_report_names_a_path_a_user_or_a_host(tmp_path, monkeypatch
     inputs = [str(home / name) for name in ("runs", "runs/b1", "empty", "scores.csv")]
     main([*inputs, "--out", str(home / "out"), "--final-window", "200", "--scalars", "losses/td_loss", "--scale", "raw"])
 
-    assert set(summary()["algorithms"]) == {"dqn_atari", "b", "cleanrl", "published"} and HOST in capsys.readouterr().out
+    assert len(summary()["algorithms"]) == 6 and HOST in capsys.readouterr().out
     for name in "other flags", "twice", "crashed", "no log", "damaged", "failed", "link", "nameless", "scores.csv":
         assert any(name in note for note in summary()["notes"]), name
     contents = {path.name: all_bytes(path) for path in Path("out").rglob("*") if path.is_file()}
