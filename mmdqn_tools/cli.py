@@ -6,6 +6,7 @@ import os
 import select
 import signal
 import sys
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -49,6 +50,14 @@ def stop_at_once(number: int) -> None:
     os._exit(128 + number)
 
 
+def interrupt_between_imports(*_: object) -> None:
+    """For a tool that loads PyTorch only once it needs it, and may have something to tidy by then."""
+    if not any(frame.f_code.co_filename.startswith("<frozen importlib") for frame, _ in traceback.walk_stack(sys._getframe())):
+        raise KeyboardInterrupt
+    signal.signal(signal.SIGALRM, interrupt_between_imports)
+    signal.setitimer(signal.ITIMER_REAL, 0.05)
+
+
 def output_is_closed() -> bool:
     """Whether a reader such as `head` has left. A broken pipe may also be a worker's, which is an error."""
     poll = select.poll()
@@ -73,19 +82,27 @@ def main(words: list[str] | None = None) -> None:
     signals: list[int] = []
 
     def unwind(number: int) -> None:
+        """Raise KeyboardInterrupt, so that the tool ends its workers and removes its temporary folders."""
         signals.append(number)
-        raise KeyboardInterrupt  # so that the tool ends its workers and removes its temporary folders
+        if len(signals) > 1:  # an import may hang
+            raise KeyboardInterrupt
+        interrupt_between_imports()
 
     try:
         with on_stop_signals(stop_at_once):
             command = importlib.import_module(f"mmdqn_tools.{chosen_tool(words)}.command")
         with on_stop_signals(unwind):
-            command.main(words[1:])
+            try:
+                command.main(words[1:])
+            finally:
+                if signals:  # whatever the tool made of the interrupt, or if it ended before that came
+                    signal.setitimer(signal.ITIMER_REAL, 0)
+                    raise KeyboardInterrupt
             sys.stdout.flush()
-    except (KeyboardInterrupt, Exception) as error:
-        if signals or isinstance(error, KeyboardInterrupt):  # a library may turn the interrupt into an error of its own
-            say_stopped()
-            sys.exit(128 + (signals[0] if signals else signal.SIGINT))
+    except KeyboardInterrupt:
+        say_stopped()
+        sys.exit(128 + (signals[0] if signals else signal.SIGINT))
+    except Exception as error:
         if isinstance(error, BrokenPipeError) and output_is_closed():
             sys.exit(128 + signal.SIGPIPE)
         if sys.flags.dev_mode:

@@ -100,6 +100,18 @@ def test_an_import_cannot_swallow_ctrl_c():
     assert run_tool(at_import="try:\n    stop('SIGINT')\nexcept BaseException:\n    pass") == (130, "Stopped.\n")
 
 
+@pytest.mark.parametrize("then", ["time.sleep(20); sys.exit('it went on')", "pass"])
+def test_nor_can_a_later_import(then):
+    Path("library.py").write_text("import signal\ntry:\n    signal.raise_signal(signal.SIGINT)\nexcept:\n    pass\n")
+    assert run_tool(in_main=f"import library; {then}") == (130, "Stopped.\n")
+
+
+def test_a_second_ctrl_c_ends_an_import_that_hangs():
+    Path("library.py").write_text("import signal\n" + "signal.raise_signal(signal.SIGINT)\n" * 2 + "open('went_on', 'w')\n")
+    assert run_tool(in_main="import library") == (130, "Stopped.\n")
+    assert not Path("went_on").exists()
+
+
 def test_nohup_still_protects():
     code = "os.kill(os.getpid(), signal.SIGHUP)"
     assert run_tool(at_import=code, in_main=code, before=["nohup"], stdin=subprocess.DEVNULL) == (0, "")
