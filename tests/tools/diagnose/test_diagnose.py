@@ -19,6 +19,7 @@ import averaged_dqn_atari
 import dqn_atari
 import mm_dqn_atari
 import pqn_atari
+from mmdqn_tools.agents import load_agent
 from mmdqn_tools.diagnose import command, merge, targets, values
 from mmdqn_tools.playing import Step
 from mmdqn_tools.scripts import import_script
@@ -121,8 +122,13 @@ def test_a_stored_copy_keeps_its_batch_statistics_while_the_online_network_moves
     """The one copy is the target. It was stored at step 8, and the run ends at step 14."""
     variant = edited(script, "variant", ("nn.LayerNorm([32, 20, 20])", "nn.BatchNorm2d(32)"))
     flags = dict(total_timesteps=14, learning_starts=2, target_network_frequency=8, train_frequency=2, save_every=14)
-    row = diagnose(train(variant, "run", **flags), trust_code=True, rule=rule).loc[14]
-    assert row["newest_gap"] == pytest.approx(row["target_gap"], abs=1e-5) and abs(row["target_gap"]) > 1e-3
+    agent = load_agent(train(variant, "run", **flags) / "snapshots/step_000000014.pt", trust_code=True)
+    target = variant.QNetwork(SimpleNamespace(single_action_space=SimpleNamespace(n=4))).eval()
+    target.load_state_dict(agent.saved["target_network"])
+    states = torch.randint(256, (4, 4, 84, 84), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
+    gap = (target(states).amax(1) - agent.network(states).amax(1)).mean().item()
+    row = targets.target_measures(agent, states, rule)
+    assert [row["target_gap"], row["newest_gap"]] == pytest.approx([gap, gap], abs=1e-5) and abs(gap) > 1e-3
     assert row["target_age"] == 6 / 8
 
 
