@@ -137,5 +137,5 @@ def test_the_benchmark_runs_at_a_tiny_size():
     command = [sys.executable, "-m", "benchmarks.report_speed", "--games", "1", "--game-length", "50000"]
     command += ["--scalars", "--log-interval", "100000", "--out", Path("out").resolve()]
     printed = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout
-    assert "20 run(s) reported" in printed and re.search(r"\d s, [\d.]+ CPU-seconds and 0\.\d\d GB", printed)
+    assert "20 runs reported" in printed and re.search(r"\d s, [\d.]+ CPU-seconds and 0\.\d\d GB", printed)
     assert Path("out/figures/scalars_losses-td-loss.pdf").exists()
