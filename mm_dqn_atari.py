@@ -342,8 +342,9 @@ class ReplayBuffer:
         self.num_envs = num_envs
         self.device = device
         self.count = 0  # the time of the next step
+        frames_device = frames_device or device_with_room(device, size)
         try:
-            self.frames = torch.empty((self.rows, num_envs, 84, 84), dtype=torch.uint8, device=frames_device or device)
+            self.frames = torch.empty((self.rows, num_envs, 84, 84), dtype=torch.uint8, device=frames_device)
         except RuntimeError:
             sys.exit(f"error: --buffer-size {size} cannot be reserved. If other runs share a GPU, pass --buffer-device cpu")
         self.steps = np.zeros((self.rows, num_envs), self.STEP)
@@ -856,15 +857,20 @@ def memory_limit(groups: Path = Path("/proc/self/cgroup"), root: Path = Path("/s
     return min(limit for limit in limits if limit)
 
 
+def device_with_room(device: torch.device, frames: int) -> torch.device:
+    if device.type == "cuda" and frames * FRAME_BYTES + GPU_OVERHEAD > torch.cuda.mem_get_info()[0]:
+        print("The GPU has no room for the replay buffer, which stays in host memory.")
+        return torch.device("cpu")
+    return device
+
+
 def check_memory(args: Args, device: torch.device) -> torch.device:
     """Exit now if the run would outgrow its memory later. Return the device for a replay buffer's frames."""
     place = getattr(args, "buffer_device", "cpu")  # PQN has no buffer
     if place == "cuda" and device.type != "cuda":
         sys.exit("error: --buffer-device cuda needs a GPU, and this run trains on the CPU")
-    if place != "cpu" and device.type == "cuda":
-        if place == "cuda" or vars(args)["buffer_size"] * FRAME_BYTES + GPU_OVERHEAD <= torch.cuda.mem_get_info()[0]:
-            return device
-        print("The GPU has no room for the replay buffer, which stays in host memory.")
+    if place == "cuda" or place == "auto" and device_with_room(device, vars(args)["buffer_size"]).type == "cuda":
+        return device
     needed, limit = memory_needed(args) / 1e9, memory_limit() / 1e9
     if needed > limit:
         sys.exit(f"error: this run needs {needed:.1f} GB of memory, and the machine, container or job allows {limit:.1f} GB")
@@ -984,6 +990,7 @@ class Resumable(gym.ObservationWrapper):
                 self.layers.append(env)
             env = env.env
         self.names = [type(layer).__name__ for layer in self.layers]
+        _ = self.saved_wrappers  # a refusal comes from the main process, which builds the first environment
 
     def observation(self, observation: np.ndarray) -> np.ndarray:
         self.latest_obs = observation
@@ -1085,7 +1092,7 @@ SCRIPT_HASH = hashlib.sha256(SOURCE).hexdigest()[:12]
 # The five train as their earlier releases did, so they continue those runs unless they have been edited.
 RELEASED = "c0c64ac4b8d3 f57321b425f2 84dcb8afae6e cc9906b332b0 622d35c6536c".split()
 RELEASED += "f9afb8958bc1 c1f1c539fcb8 37b57483f3af fa0b610f3e2b b7caf8f75fd4".split()
-SEALS = "1f24daf102e5 115d59814bb1 8c4bf2ef8ae1 a6467d740495 d26051cba1da"  # written by `make seal`
+SEALS = "40be95553bfa a449244c90e9 7469baebbfd4 799140cb07e2 127d85bf7cb9"  # written by `make seal`
 IS_UNEDITED = hashlib.sha256(re.sub(rb"(?m)^SEALS = .*", b"", SOURCE)).hexdigest()[:12] in SEALS
 
 

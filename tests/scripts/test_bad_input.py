@@ -64,7 +64,7 @@ def test_a_mistyped_game_gets_one_line_with_the_nearest_name():
         ("breakout-v5", "(nearest: BreakoutNoFrameskip-v4)"),
         ("Breakout-v4", "(nearest: BreakoutNoFrameskip-v4)"),
         ("PongDeterministic-v4", "(nearest: PongNoFrameskip-v4)"),
-        ("ALE/Brekout-v5", "(nearest: ALE/Breakout-v5, with sticky actions)"),
+        ("ALE/Brekout-v5", "(nearest: ALE/Breakout-v5)"),
         ("CartPole-v1", "is not accepted: only Atari games are supported"),
     ],
 )

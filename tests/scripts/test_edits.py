@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
-import ale_py
 import pytest
 import torch
-from support import assert_a_pause_changes_nothing, config, edited, games, same_weights, scalars, train
+from support import assert_a_pause_changes_nothing, config, edited, games, same_weights, scalars, train, weights
 
 import dqn_atari
 import pqn_atari
@@ -20,9 +19,7 @@ WRAPPERS = """
         class Noisy(gym.Wrapper):
             def __init__(self, env):
                 super().__init__(env)
-                self.generators = SimpleNamespace(new=np.random.default_rng(seed), old=np.random.RandomState(seed))
-                self.python = random.Random(seed)
-                self.torch = torch.Generator().manual_seed(seed)
+                self.own = np.random.default_rng(seed)
                 self.recent = deque(maxlen=3)
                 self.steps = 0
                 self.previous = None
@@ -31,17 +28,14 @@ WRAPPERS = """
                 self.steps += 1
                 action = self.action_space.sample() if self.steps % 5 == 0 else action
                 obs, reward, *rest = self.env.step(action)
-                obs = obs ^ np.uint8(self.generators.new.integers(64))
-                self.recent.append(np.float32(self.generators.old.rand() + self.python.random()))
-                reward += sum(self.recent) + random.random() + np.random.rand() + torch.rand(1, generator=self.torch).item()
+                obs = obs ^ np.uint8(self.own.integers(64))
+                self.recent.append(np.float32(self.np_random.random()))
+                reward += sum(self.recent) + random.random() + np.random.rand() + torch.rand(1).item()
                 reward += 0 if self.previous is None else self.previous.mean() / 255
                 self.previous = obs
                 return obs, reward, *rest
 
-        from types import SimpleNamespace
-        hidden = np.random.default_rng(seed)
-        env = gym.wrappers.TransformReward(Noisy(env), lambda reward: reward + hidden.normal())
-        env = gym.wrappers.NormalizeReward(env)
+        env = Noisy(env)
 """
 
 PARTS = """
@@ -49,7 +43,7 @@ PARTS = """
     total = torch.zeros(())
     counts = np.zeros(4)
     frames = []
-    notes = {"steps": 0, "games": [], "seen": set()}
+    notes = {"steps": 0, "games": []}
     scheduler = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.99)
     parts |= dict(recent=recent, total=total, counts=counts, frames=frames, notes=notes, scheduler=scheduler)
 """
@@ -59,12 +53,11 @@ USE_PARTS = """
             counts[actions] += 1
             frames.append(obs[0, 0, ::9, ::9])
             notes["steps"] += 1
-            notes["games"].append(Game(global_step, 0.5, 1, ""))
-            notes["seen"].add(global_step % 150)
+            notes["games"].append((global_step, ""))
             if run.losses is not None:
                 scheduler.step()
             rewards += sum(taken[0] for taken, _ in recent) + total.item() + counts.std() + np.mean(frames) / 255
-            rewards += (notes["steps"] + notes["games"][0].global_step + len(notes["seen"])) / 100
+            rewards += (notes["steps"] + notes["games"][0][0]) / 100
 """
 
 
@@ -78,7 +71,7 @@ def assert_refused_at_the_start(script, cause, **flags):
 def test_a_wrapper_inside_the_protocol_is_refused(num_envs):
     inside = "        env = gym.wrappers.TransformReward(env, lambda reward: -reward)\n"
     script = edited(dqn_atari, "variant", (PROTOCOL, inside + PROTOCOL))
-    assert_refused_at_the_start(script, "TransformReward would have no effect.*after AtariProtocol", num_envs=num_envs)
+    assert_refused_at_the_start(script, "put TransformReward after AtariProtocol", num_envs=num_envs)
 
 
 def test_the_full_action_set_is_played():
@@ -100,13 +93,9 @@ def test_wrappers_with_state_of_their_own_continue_exactly(parent, num_envs):
 
 
 def test_a_run_does_not_continue_under_other_wrappers():
-    train(
-        edited(dqn_atari, "variant", (OUTSIDE, "        env = gym.wrappers.NormalizeReward(env)\n" + OUTSIDE)),
-        "run",
-        stop_at=8,
-    )
-    with pytest.raises(SystemExit, match=r"started with the wrappers \['NormalizeReward'\], and now has \[\]"):
-        train(edited(dqn_atari, "variant"), "run")
+    train(edited(dqn_atari, "variant", (OUTSIDE, WRAPPERS + OUTSIDE)), "run", stop_at=8)
+    with pytest.raises(SystemExit, match=r"started with the wrappers \['Noisy'\], and now has \[\]"):
+        train(edited(dqn_atari, "variant"), "run", accept_code_change=True)
 
 
 def test_containers_tensors_arrays_and_a_scheduler_continue_exactly():
@@ -117,21 +106,27 @@ def test_containers_tensors_arrays_and_a_scheduler_continue_exactly():
     "value, cause",
     [
         ("0", "int cannot be restored in place"),
-        ("[nn.Linear(1, 1)]", "no Linear"),
-        ("list(q_network.parameters())", "a parameter must be in a module"),
+        ("[nn.Linear(1, 1)]", "a Linear is not plain data"),
+        ("list(q_network.parameters())", "a Parameter is not plain data"),
         ("type('Stats', (), {'state_dict': lambda _: np.zeros(3)})()", "more than tensors and plain Python values"),
-        ("iter([])", "list_iterator cannot be read"),
+        ("type('Tally', (), {})()", "a Tally is not plain data.*state_dict"),
+        ("random.Random()", "a Random is not plain data"),
     ],
 )
 def test_a_part_that_cannot_be_saved_is_refused(value, cause):
     script = edited(dqn_atari, "variant", (SET_UP, f'    parts["extra"] = {value}\n{SET_UP}'))
-    assert_refused_at_the_start(script, f"cannot hold 'extra'.*{cause}")
+    assert_refused_at_the_start(script, f"cannot hold the part 'extra'.*{cause}")
 
 
 @pytest.mark.parametrize(
     "old, new, cause",
     [
-        (OUTSIDE, "        env = gym.Wrapper(env)\n        env.noise = iter([1])\n" + OUTSIDE, "'wrappers'.*list_iterator"),
+        (
+            OUTSIDE,
+            "        env = gym.wrappers.NormalizeReward(env)\n" + OUTSIDE,
+            "'return_rms' of the wrapper NormalizeReward",
+        ),
+        (OUTSIDE, "        env = gym.wrappers.TransformReward(env, lambda r: r)\n" + OUTSIDE, "'func' of .* TransformReward"),
         (SET_UP, f"    envs = gym.wrappers.vector.NormalizeReward(envs)\n{SET_UP}", "NormalizeReward; wrap the single"),
         ("repeat_action_probability=0.0", "repeat_action_probability=0.25", "ALE's own sticky actions"),
     ],
@@ -140,9 +135,9 @@ def test_an_environment_that_cannot_be_saved_is_refused(old, new, cause):
     assert_refused_at_the_start(edited(dqn_atari, "variant", (old, new)), cause)
 
 
-def test_an_ale_py_that_cannot_save_its_emulator_is_refused(monkeypatch):
-    monkeypatch.setattr(ale_py.ALEState, "serialize", lambda _: b"\xf7".decode())  # as in ale-py 0.11
-    assert_refused_at_the_start(dqn_atari, "needs ale-py 0.12 or later")
+def test_a_wrapper_in_an_emulators_process_is_refused_by_name():
+    script = edited(dqn_atari, "variant", (OUTSIDE, "        env = gym.wrappers.NormalizeReward(env)\n" + OUTSIDE))
+    assert_refused_at_the_start(script, "'return_rms' of the wrapper NormalizeReward", num_envs=2)
 
 
 def with_part(set_up, use, *more):
@@ -161,50 +156,39 @@ def test_a_placeholder_that_filled_a_list_is_not_restored_over_itself():
     assert_a_pause_changes_nothing(with_part(set_up, use), stop_at=48, total_timesteps=80, batch_size=24)
 
 
-LAZY = """class Tally:
-    def __init__(self):
-        self.count = 0
-        self.rng = np.random.default_rng(0)
+def test_a_parameter_of_its_own_continues_exactly():
+    set_up = 'bias = nn.Parameter(torch.zeros(())); parts["bias"] = bias; optimizer.add_param_group({"params": [bias]})'
+    assert_a_pause_changes_nothing(with_part(set_up, "pass", ("mse_loss(q_values,", "mse_loss(q_values + bias,")))
 
 
-class Lazy(gym.Wrapper):
-    def __init__(self, env=None):
-        if env:
-            super().__init__(env)
-        self.tally = None
-
-    def bonus(self):
-        self.tally = self.tally or Tally()
-        self.tally.count += 1
-        return self.tally.count / 50 + self.tally.rng.random()
-
-    def step(self, action):
-        obs, reward, *rest = self.env.step(action)
-        return obs, reward + self.bonus(), *rest
+def test_adams_moments_take_the_layout_of_their_parameters():
+    """Scrambled moments move some weights by a hundred times the rounding."""
+    train(edited(dqn_atari, "variant"), "run", stop_at=96)
+    plain_layout = edited(dqn_atari, "variant", (", memory_format=torch.channels_last", ""))
+    continued = train(plain_layout, "run", accept_code_change=True)
+    torch.testing.assert_close(weights(continued), weights(train(dqn_atari, "unbroken")), rtol=0, atol=1e-5)
 
 
-class Holder:
-    __init__, bonus = Lazy.__init__, Lazy.bonus
-
-
-def train("""
-
-
-def test_an_attribute_that_starts_as_none_is_made_anew():
-    more = ("def train(", LAZY), (OUTSIDE, "        env = Lazy(env)\n" + OUTSIDE)
-    assert_a_pause_changes_nothing(with_part('parts["holder"] = Holder()', 'rewards += parts["holder"].bonus()', *more))
-
-
-def test_an_attribute_that_cannot_be_made_anew_is_named():
-    script = with_part('parts["holder"] = Holder()', 'parts["holder"].tally = nn.Linear(1, 1)', ("def train(", LAZY))
-    train(script, "run", stop_at=2)
-    with pytest.raises(SystemExit, match="'holder'.*'tally' starts as None, and a Linear cannot be made anew"):
-        train(script, "run")
+def test_a_target_takes_the_newest_buffers(replay_script):
+    norm = "            nn.BatchNorm2d(64),\n            nn.Dropout(),\n            nn.Flatten(),\n"
+    script = edited(replay_script, "variant", ("            nn.Flatten(),\n", norm))
+    assert_a_pause_changes_nothing(script, stop_at=70, total_timesteps=128, save_every=32)
+    earlier, latest = (torch.load(f"unbroken/snapshots/step_{step:09d}.pt") for step in (96, 128))
+    names = [name for name in latest["q_network"] if "running" in name or "tracked" in name]
+    assert len(names) == 3
+    for name in names:
+        assert not torch.equal(latest["q_network"][name], earlier["q_network"][name])
+        assert torch.equal(latest["target_network"][name], latest["q_network"][name])
+        if "averaged_network" in latest:  # stored at steps 64, 96 and 128
+            ring = latest["averaged_network"][f"copies.{name}"]
+            assert torch.equal(ring[1], earlier["q_network"][name]) and torch.equal(ring[2], latest["q_network"][name])
 
 
 @pytest.mark.parametrize("name", ["games", "losses", "global_step", "args", "wrappers", "device"])
 def test_a_part_cannot_take_a_name_that_the_checkpoint_uses(name):
-    assert_refused_at_the_start(with_part(f'parts["{name}"] = [0]', "pass"), f"its own '{name}'; give that part another name")
+    assert_refused_at_the_start(
+        with_part(f'parts["{name}"] = [0]', "pass"), f"part '{name}': it has one of its own by that name"
+    )
 
 
 def test_tuple_and_path_flags_are_recorded_and_compared():

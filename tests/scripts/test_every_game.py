@@ -1,4 +1,4 @@
-"""Every game that the scripts accept continues exactly from a saved state, or the scripts warn of it."""
+"""Every game that the scripts accept continues exactly from a saved state."""
 
 import numpy as np
 import pytest
@@ -36,7 +36,5 @@ def continues_exactly(game):
 @pytest.mark.parametrize(
     "game", [pytest.param(game, marks=[] if game == "Atlantis2" else pytest.mark.slow) for game in dqn_atari.GAMES]
 )
-def test_a_game_resumes_exactly_or_is_warned_of(game, capsys):
-    dqn_atari.check_args(dqn_atari.Args(env_id=f"{game}NoFrameskip-v4"))
-    is_warned_of = "resume" in capsys.readouterr().err
-    assert continues_exactly(game) != is_warned_of
+def test_a_game_resumes_exactly(game):
+    assert continues_exactly(game)

@@ -12,7 +12,6 @@ GUIDE = (ROOT / "docs/paste-into-a-fork.md").read_text()
 
 # A corridor of three cells, seen one-hot. Action 1 moves on and pays 1 on leaving; action 0 gives up.
 HOST = """
-import copy
 from dataclasses import dataclass
 
 import gymnasium as gym
@@ -34,6 +33,7 @@ np.random.seed(0)
 torch.manual_seed(0)
 args, writer, cells, cell = Args(), SummaryWriter("logs"), np.eye(4, 3, dtype=np.float32), 0
 q_network = torch.nn.Sequential(torch.nn.Linear(3, 32), torch.nn.Tanh(), torch.nn.Linear(32, 2))
+q_network.register_buffer("steps", torch.tensor(0))
 target_network = copy.deepcopy(q_network)
 optimizer = torch.optim.Adam(q_network.parameters(), 3e-3)
 rb = ReplayBuffer(1000, gym.spaces.Box(0, 1, (3,)), gym.spaces.Discrete(2), "cpu")
@@ -49,6 +49,7 @@ for global_step in range(1, 1501):
     optimizer.zero_grad()
     error.square().mean().backward()
     optimizer.step()
+    q_network.steps += 1
 {update}
 writer.close()
 """
@@ -64,6 +65,7 @@ def test_the_pasted_method_learns_the_true_q_values():
     for network in ("q_network", "target_network"):
         assert host[network](torch.eye(3)).flatten().tolist() == pytest.approx([0, 0.25, 0, 0.5, 0, 1], abs=0.02)
     shares = [share for _, share in scalars("logs", "merge/older_share")]
+    assert host["target_network"].steps == 1500
     assert len(host["memory"]) == 10 and shares[0] == 0 and min(shares[1:]) > 0
     assert not torch.equal(host["target_network"][0].weight, host["q_network"][0].weight)
 

@@ -81,9 +81,9 @@ def test_weights_that_do_not_fit_are_refused_by_name():
     source = train(dqn_atari, "source", stop_at=8, save_every=8)
     (snapshot,) = source.glob("snapshots/*")
     cases = {
-        r"network.9.bias is \[4\] in the file and \[6\] in the network": (dqn_atari, snapshot, "PongNoFrameskip-v4"),
-        "network.1.weight is absent in the file": (mm_dqn_atari, source / "checkpoint.pt", "BreakoutNoFrameskip-v4"),
-        "nowhere is not a file": (dqn_atari, "nowhere", "BreakoutNoFrameskip-v4"),
+        r"(?s)do not fit.*network.9.bias.*\[4\].*\[6\]": (dqn_atari, snapshot, "PongNoFrameskip-v4"),
+        "(?s)do not fit.*network.1.weight": (mm_dqn_atari, source / "checkpoint.pt", "BreakoutNoFrameskip-v4"),
+        "No such file.*nowhere": (dqn_atari, "nowhere", "BreakoutNoFrameskip-v4"),
         "episodes.csv is damaged or not from": (dqn_atari, source / "episodes.csv", "BreakoutNoFrameskip-v4"),
     }
     for cause, (script, path, env_id) in cases.items():

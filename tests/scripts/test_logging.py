@@ -91,7 +91,7 @@ def test_a_script_copied_alone_makes_the_documented_folder(script):
     assert (result.returncode, result.stderr) == (0, "")  # no bar in a log file
     (run,) = Path("runs").glob(f"ALE_Breakout-v5__{script.__name__}__1__*")
     config = json.loads((run / "config.json").read_text())
-    assert (config["format_version"], config["script"], config["finished"]) == (1, script.__name__, True)
+    assert (config["format_version"], config["script"], config["finished"]) == (2, script.__name__, True)
     assert config["args"]["env_id"] == "ALE/Breakout-v5" and "ale-py" in config["versions"]
     assert (run / "episodes.csv").read_text().startswith("global_step,episodic_return,episodic_length,q_value\n")
     assert all(scalars(run, tag) for tag in ("charts/SPS", "losses/td_loss", "losses/q_values"))

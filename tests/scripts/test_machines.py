@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import command, config, edited, same_weights, train, wait_for
+from support import command, config, same_weights, train, wait_for
 
 import averaged_dqn_atari
 import dqn_atari
@@ -33,7 +33,7 @@ def failing_kernels(monkeypatch):
 def test_a_gpu_that_pytorch_cannot_use_is_refused(script, available, failing_kernels, monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: available)
-    with pytest.raises(SystemExit, match=r"(?s)no kernel image.*CUDA 12\.6 build.*--no-cuda"):
+    with pytest.raises(SystemExit, match=r"(?s)no kernel image.*cu126 build.*--no-cuda"):
         train(script, "run", cuda=True)
     assert not Path("run").exists()
     assert script.choose_device(script.Args(cuda=False)) == CPU
@@ -53,20 +53,30 @@ def test_a_cpu_build_beside_a_gpu_is_refused(failing_kernels, monkeypatch, tmp_p
     assert dqn_atari.choose_device(dqn_atari.Args()) == CPU
 
 
+@pytest.mark.parametrize("variable, threads", [(None, [1]), ("4", [])])
+def test_on_a_gpu_pytorch_gets_one_thread_unless_told_otherwise(variable, threads, monkeypatch):
+    calls = []
+    monkeypatch.setattr(torch, "set_num_threads", calls.append)
+    monkeypatch.setenv("OMP_NUM_THREADS", variable) if variable else monkeypatch.delenv("OMP_NUM_THREADS")
+    assert dqn_atari.choose_device(dqn_atari.Args(cuda=False)) == CPU and not calls
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch, "ones", lambda size, device: torch.zeros(size))
+    assert dqn_atari.choose_device(dqn_atari.Args()) == GPU and calls == threads
+
+
 @pytest.mark.parametrize(
-    "script, flags, cause",
+    "script, flags, needed",
     [
-        (dqn_atari, {}, "--buffer-size takes 7.1 GB of the 7.8 GB"),
-        (dqn_atari, dict(buffer_size=10**5, batch_size=10**5), "--batch-size takes"),
-        (mm_dqn_atari, dict(memory_size=90_000), "--memory-size takes"),
-        (averaged_dqn_atari, dict(memory_size=90_000), "--memory-size takes"),
-        (pqn_atari, dict(num_steps=10**6), "--num-steps takes"),
-        (pqn_atari, dict(num_envs=500, num_steps=4), "--num-envs"),
+        (dqn_atari, {}, r"7\.8"),
+        (mm_dqn_atari, dict(buffer_size=1000, memory_size=100), r"5\.1"),
+        (averaged_dqn_atari, dict(buffer_size=1000, memory_size=200), r"3\.6"),
+        (pqn_atari, dict(num_steps=10**4), r"19\.9"),
+        (pqn_atari, dict(num_envs=500, num_steps=4), r"26\.2"),
     ],
 )
-def test_a_run_that_would_outgrow_its_job_is_refused(script, flags, cause, monkeypatch):
+def test_a_run_that_would_outgrow_its_job_is_refused(script, flags, needed, monkeypatch):
     monkeypatch.setenv("SLURM_MEM_PER_NODE", "2048")
-    with pytest.raises(SystemExit, match=f"{cause}.* the limit of this Slurm job is 2.1 GB"):
+    with pytest.raises(SystemExit, match=f"needs {needed} GB of memory.* job allows 2.1 GB"):
         script.train(script.Args(cuda=False, **flags))
     assert not list(Path().iterdir())
 
@@ -74,7 +84,7 @@ def test_a_run_that_would_outgrow_its_job_is_refused(script, flags, cause, monke
 def test_a_short_run_pays_only_for_what_it_fills(monkeypatch):
     monkeypatch.setenv("SLURM_MEM_PER_CPU", "512")
     monkeypatch.setenv("SLURM_CPUS_ON_NODE", "4")
-    assert mm_dqn_atari.memory_limit()[0] == 2 * 2**30
+    assert mm_dqn_atari.memory_limit() == 2 * 2**30
     assert mm_dqn_atari.check_memory(mm_dqn_atari.Args(total_timesteps=20_000, memory_size=90_000), CPU) == CPU
 
 
@@ -90,8 +100,8 @@ def test_a_containers_limit_counts(groups, files, monkeypatch):
     for name, text in (files | {"groups": groups}).items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(text)
-    monkeypatch.setattr(dqn_atari.cgroup_limits, "__defaults__", (Path("groups"), Path()))
-    with pytest.raises(SystemExit, match="the limit of this container or job is 1.0 GB"):
+    monkeypatch.setattr(dqn_atari.memory_limit, "__defaults__", (Path("groups"), Path()))
+    with pytest.raises(SystemExit, match="container or job allows 1.0 GB"):
         dqn_atari.train(dqn_atari.Args(cuda=False))
 
 
@@ -101,31 +111,8 @@ def test_where_the_buffer_goes(monkeypatch):
         return mm_dqn_atari.check_memory(mm_dqn_atari.Args(buffer_size=300_000, **flags), device)
 
     assert [place(5e9), place(4e9), place(5e9, buffer_device="cpu"), place(4e9, buffer_device="cuda")] == [GPU, CPU, CPU, GPU]
-    with pytest.raises(SystemExit, match="--buffer-size takes 2.1 GB.*the GPU's free memory is 2.0 GB"):
-        place(2e9, buffer_device="cuda")
-    with pytest.raises(SystemExit, match="--memory-size takes.*the GPU's free memory"):
-        place(5e9, memory_size=500)
     with pytest.raises(SystemExit, match="--buffer-device cuda needs a GPU"):
         place(5e9, CPU, buffer_device="cuda")
-
-
-def test_the_setup_is_recorded_and_a_change_is_announced(capsys):
-    script = edited(dqn_atari, "variant")
-    train(script, "run", stop_at=8)
-    first = config("run")
-    assert (first["device"], first["threads"]) == ("cpu", 1)
-    assert capsys.readouterr().out.splitlines()[0].endswith(f"device cpu, threads 1, script {first['script_hash']}")
-    train(script, "run", stop_at=16, buffer_device="cpu", cuda_graphs=False)
-    assert not capsys.readouterr().err
-
-    Path("run/config.json").write_text(
-        Path("run/config.json").read_text().replace('"cpu",\n  "threads": 1', '"cuda",\n  "threads": 8')
-    )
-    train(edited(dqn_atari, "variant", ("# Act, epsilon", "# Act now, epsilon")), "run", stop_at=24)
-    hashes = first["script_hash"], config("run")["script_hash"]
-    assert f"device cuda (now cpu), threads 8 (now 1), script_hash {hashes[0]} (now {hashes[1]})" in capsys.readouterr().err
-    assert config("run")["earlier_setups"] == [{"device": "cuda", "threads": 8, "script_hash": hashes[0], "until_step": 16}]
-    assert {path.name for path in Path("run").glob("*.py")} == {f"variant.{value}.py" for value in hashes}
 
 
 @pytest.mark.parametrize("script", [dqn_atari, pqn_atari], ids=["dqn", "pqn"])
@@ -138,7 +125,7 @@ def test_a_dead_emulator_is_named_and_the_run_continues(script, monkeypatch):
         log_step(run, infos)
         run.envs.processes[1].kill()
 
-    with monkeypatch.context() as patch, pytest.raises(SystemExit, match=r"emulator's process died \(Killed.*--run-dir run"):
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match=r"emulator's process died.*--run-dir run"):
         patch.setattr(script.Run, "log_step", kill_a_worker)
         train(script, "run", **flags)
     wait_for(lambda: set(multiprocessing.active_children()) <= others, 10)
@@ -152,7 +139,7 @@ def test_without_locks_the_run_goes_on(number, monkeypatch, capsys):
 
     monkeypatch.setattr(fcntl, "lockf", refuse)
     assert config(train(dqn_atari, "run", total_timesteps=40))["finished"]
-    assert "warning: the file system cannot lock" in capsys.readouterr().err
+    assert not capsys.readouterr().err
 
 
 def test_under_nohup_a_hang_up_is_ignored(monkeypatch):

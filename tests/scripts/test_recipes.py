@@ -1,12 +1,14 @@
 """The recipes in docs/add-a-variant.md, applied as they are printed."""
 
 import re
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from check_support import run_check
+from scipy.stats import chisquare
 from support import ROOT, assert_a_pause_changes_nothing, edited, same_weights, scalars, train, weights
 from test_learning import TwoRooms
 from test_replay_buffer import CPU, fill
@@ -30,7 +32,7 @@ def recipe(heading):
     return edited(dqn_atari_layernorm, "variant", *[(side(h, " -"), side(h, " +")) for h in block(heading).split("@@\n")])
 
 
-@pytest.mark.parametrize("heading", ["Double DQN", "Add a wrapper", "n-step returns"])
+@pytest.mark.parametrize("heading", ["Double DQN", "Add a wrapper", "n-step returns", "Prioritised replay"])
 def test_a_recipe_changes_the_training_and_continues_exactly(heading):
     unbroken = assert_a_pause_changes_nothing(recipe(heading), stop_at=48, **SHORT)
     assert not same_weights(unbroken, train(dqn_atari_layernorm, "plain", **SHORT))
@@ -79,6 +81,28 @@ def test_n_step_returns_equal_a_worked_case():
         worked_total, last, worked_discount = expected[first.item()]
         assert (total, discount) == (worked_total, worked_discount) and obs[:, 0, 0].tolist() == naive[first.item()][1]
         assert not discount or next_obs[:, 0, 0].tolist() == naive[last][2]
+
+
+def test_prioritised_replay_draws_each_step_in_proportion_to_its_priority():
+    """The ring of 12 rows holds times 4 to 15. Those from 7 to 14 have a whole window, but for 9 of the second column."""
+    script = recipe("Prioritised replay")
+    buffer = script.ReplayBuffer(24, 2, CPU)
+    fill(buffer, [[time == 11, 2 * (time == 9)] for time in range(16)])
+    priorities = np.random.default_rng(1).uniform(0.1, 3, (12, 2))
+    drawable = [(time, column) for time in range(7, 15) for column in (0, 1) if (time, column) != (9, 1)]
+    expected = np.array([priorities[time % 12, column] for time, column in drawable])
+    counts = Counter(map(tuple, script.draw_by_priority(buffer, priorities, 4.0, 30_000, np.random.default_rng(0)).T.tolist()))
+    assert sorted(counts) == drawable
+    assert chisquare([counts[step] for step in drawable], 30_000 * expected / expected.sum()).pvalue > 0.01
+
+
+def test_a_priority_is_the_latest_td_error_or_else_the_largest_so_far():
+    train(recipe("Prioritised replay"), "run", stop_at=40, learning_starts=39, alpha=0.5)  # one update, of four steps
+    saved = torch.load("run/checkpoint.pt")
+    priorities = dqn_atari_layernorm.unpack(saved["priorities"])[:39, 0]
+    errors = saved["losses"][2:].numpy()
+    assert sorted(priorities[priorities != 1]) == pytest.approx(np.unique(errors) ** 0.5, abs=1e-4)
+    assert saved["losses"][0] == pytest.approx(np.mean(errors**2))  # equal priorities have equal weights
 
 
 def test_c51_learns_the_true_q_values_and_the_tools_open_it(monkeypatch):

@@ -67,7 +67,7 @@ def assert_ends_as_an_unbroken_run(script, **flags):
     assert games(unbroken) and (resumed / "episodes.csv").read_bytes() == (unbroken / "episodes.csv").read_bytes()
     for tag in ["charts/episodic_return", "losses/td_loss"] + ["merge/older_share"] * (script is mm_dqn_atari):
         assert scalars(resumed, tag) == scalars(unbroken, tag)
-    assert not list(resumed.glob("checkpoint*"))
+    assert not list(resumed.glob("checkpoint*")) and not list(resumed.glob("*.partial"))
 
 
 def test_killed_four_times(distinct_script):
@@ -176,7 +176,7 @@ def test_a_bad_checkpoint_is_named_and_left_untouched(stopped):
         ("damaged", lambda: path.write_bytes(good[:middle])),
         ("checksum", lambda: path.write_bytes(good[:middle] + bytes([good[middle] ^ 1]) + good[middle + 1 :])),
         ("damaged", lambda: torch.save(state | {"rng": RunsCode()}, path)),
-        ("format 2, newer", lambda: torch.save(state | {"format_version": 2}, path)),
+        ("format 3, newer", lambda: torch.save(state | {"format_version": 3}, path)),
         ("needs ale-py==0.1", lambda: torch.save(state | {"versions": {"ale-py": "0.1"}}, path)),
         ("config.json is damaged", lambda: (stopped / "config.json").write_text("{")),
     ]
@@ -198,7 +198,7 @@ def test_a_failed_write_keeps_the_previous_checkpoint(stopped):
         text=True,
     )
     assert result.returncode == 1 and "File too large" in result.stderr and "Traceback" not in result.stderr
-    assert [path.read_bytes() for path in stopped.glob("checkpoint*")] == [before]
+    assert (stopped / "checkpoint.pt").read_bytes() == before and not list(stopped.glob("*.partial"))
 
 
 def test_a_run_folder_of_format_1_continues(script, capsys):

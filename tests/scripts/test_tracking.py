@@ -38,7 +38,7 @@ def history(run):
                 yield {item.key or "/".join(item.nested_key): json.loads(item.value_json) for item in record.history.item}
 
 
-def test_every_game_arrives_once_and_in_order_over_two_starts():
+def test_every_game_arrives_once_and_in_order_over_two_starts(monkeypatch):
     """The first start lasts 16 seconds, well past the point at which a log that reads itself falls silent."""
     slow = (
         "            run.log_step(infos)\n",
@@ -49,6 +49,7 @@ def test_every_game_arrives_once_and_in_order_over_two_starts():
     for start in (dict(stop_at=2000), dict(capture_video=True)):
         result = subprocess.run(command(script, "run", **flags, **start), capture_output=True, text=True)
         assert result.returncode == 0, result.stderr
+        monkeypatch.setenv("WANDB_HOST", "another.name")  # for the second
 
     rows = list(history(Path("run")))
     played = games("run")
