@@ -1092,7 +1092,7 @@ SCRIPT_HASH = hashlib.sha256(SOURCE).hexdigest()[:12]
 # The five train as their earlier releases did, so they continue those runs unless they have been edited.
 RELEASED = "c0c64ac4b8d3 f57321b425f2 84dcb8afae6e cc9906b332b0 622d35c6536c".split()
 RELEASED += "f9afb8958bc1 c1f1c539fcb8 37b57483f3af fa0b610f3e2b b7caf8f75fd4".split()
-SEALS = "40be95553bfa a449244c90e9 7469baebbfd4 799140cb07e2 127d85bf7cb9"  # written by `make seal`
+SEALS = "2c5a9210172d f6068d094630 eb7f1e7f6ff8 76841c1efec5 7a4691a25875"  # written by `make seal`
 IS_UNEDITED = hashlib.sha256(re.sub(rb"(?m)^SEALS = .*", b"", SOURCE)).hexdigest()[:12] in SEALS
 
 
@@ -1320,8 +1320,7 @@ class Run:
     def open_logs(self, stack: ExitStack) -> None:
         """Go on from this step, and drop whatever a killed process logged after it."""
         purge_step = self.global_step + 1 if self.global_step else 0
-        host = os.environ.get("WANDB_HOST", "")  # W&B reads only the files that are named after its idea of the host
-        suffix = f".{host}" * bool(host) + f".{self.config['id']}"
+        suffix = f".{self.config['id']}"
         self.writer = stack.enter_context(SummaryWriter(self.dir, purge_step=purge_step, filename_suffix=suffix))
         rows = [("global_step", "episodic_return", "episodic_length", "q_value"), *self.games]
         self.write(self.dir / "episodes.csv", "".join(map(csv_line, rows)).encode())
@@ -1434,6 +1433,8 @@ def csv_line(row: tuple) -> str:
 @contextmanager
 def mirror_to_wandb(run: Run) -> Iterator[None]:
     """Send to Weights & Biases what any SummaryWriter opened in here logs, and the videos."""
+    from unittest.mock import patch
+
     import wandb
     from wandb.integration import tensorboard
 
@@ -1442,8 +1443,9 @@ def mirror_to_wandb(run: Run) -> Iterator[None]:
     tensorboard.patch(save=False, root_logdir=str(run.dir))
     try:
         place: dict = dict(project=run.args.wandb_project_name, entity=run.args.wandb_entity, name=run.dir.name, dir=run.dir)
-        wandb.init(**place, id=run.config["id"], resume="allow", config=run.config["args"])
-        yield
+        host = wandb.init(**place, id=run.config["id"], resume="allow", config=run.config["args"]).settings.host
+        with patch("socket.gethostname", lambda: host):  # W&B reads only event files with this name, which WANDB_HOST sets
+            yield
     finally:
         close_envs(run.envs)  # completes the last video
         tensorboard.unpatch()
