@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from mmdqn_tools import ALGORITHMS, runs
-from mmdqn_tools.spreadsheet import find_header, numbers_of, rows_below
+from mmdqn_tools.spreadsheet import find_header, numbers_of, read_text, rows_below
 
 EVALUATION = "evaluation.csv"
 EVALUATION_COLUMNS = ["game", "score", "epsilon", "seed", "games", "weights_hash", "script_hash", "run_id"]
@@ -64,7 +64,7 @@ def difference(stored: Origin, present: Origin) -> str | None:
 @contextmanager
 def reading(path: Path) -> Iterator[str]:
     try:
-        yield path.read_text("utf-8-sig")
+        yield read_text(path)
     except (OSError, ValueError, KeyError, TypeError, csv.Error) as error:
         cause = error.strerror if isinstance(error, OSError) else str(error).strip()
         raise ValueError(f"its {path.name} is damaged or cannot be read: {cause!s:.300}") from error
