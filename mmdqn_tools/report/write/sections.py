@@ -75,7 +75,7 @@ def score_sentence(study: Study) -> str:
         sentences.append(f"Scores are from training: the mean return in a run's {steps}.")
     if given := [run for run in study.results if not run.folder]:
         curves = f", and a curve's is the mean of its {steps}" if any(run.episodes is not None for run in given) else ""
-        sentences.append(f"Scores from a CSV file are as given{curves}.")
+        sentences.append(f"Scores from a CSV file are raw{curves}.")
     return " ".join(sentences)
 
 

@@ -82,7 +82,7 @@ def test_published_scores_stand_beside_evaluated_ones():
     with mock.patch.object(output, "write_figures", return_value=[]):
         study = report(Args((Path("runs"), Path(write_table("game,Rainbow\nPong,20.9"))), Path("out"), scores="evaluation"))
     assert study.all_means.loc["Pong"].to_dict() == {"dqn_atari": 1.5, "Rainbow": 20.9}
-    assert all("from evaluation" in line and "from a CSV file are as given" in line for line in table_captions())
+    assert all("from evaluation" in line and "from a CSV file are raw" in line for line in table_captions())
 
 
 def test_a_run_that_ended_no_playthrough_in_training_still_gets_its_report():

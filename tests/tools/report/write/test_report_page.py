@@ -78,7 +78,7 @@ def test_the_page_says_each_sentence_once_and_a_float_says_all_that_it_needs(mon
     )
     assert len(sentences) == len(set(sentences)) > 12 and "(s)" not in page()
     captions = re.findall(r"\\caption.*", Path("out/preview.tex").read_text("utf-8"))
-    assert len(captions) == 11 and all("Scores from a CSV file are as given." in caption for caption in captions)
+    assert len(captions) == 11 and all("Scores from a CSV file are raw." in caption for caption in captions)
 
 
 def test_no_caption_speaks_of_intervals_or_deviations_that_one_seed_cannot_give():
