@@ -140,6 +140,17 @@ def test_the_released_versions_of_the_five_count_as_the_installed_one(capsys):
     assert printed.out.count(str(ROOT / "dqn_atari.py")) == 5 and not printed.err
 
 
+def test_the_single_file_of_format_1_is_run_under_the_script_s_own_name():
+    paused_and_edited('"first"', '"second"')
+    (copy,) = folder(1).glob("code/*/mine.py")
+    copy.rename(folder(1) / f"mine.{copy.parent.name}.py")
+    shutil.rmtree(folder(1) / "code")
+    (folder(1) / "planned.json").unlink()
+    (folder(1) / "config.json").write_text(json.dumps(config(folder(1)) | {"format_version": 1}))
+    assert sweep("--seeds 1") == 0 and versions() == {1: ["first"] * 2} and config(folder(1))["script"] == "mine"
+
+
+@pytest.mark.slow
 def test_a_variant_of_format_1_continues_with_its_own_copy():
     released = lzma.decompress(Path(__file__).with_name("dqn_atari_of_format_1.py.xz").read_bytes())
     Path("mine.py").write_bytes(released)
