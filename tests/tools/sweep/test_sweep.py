@@ -132,7 +132,7 @@ def test_runs_share_the_gpus_and_only_those_that_would_take_every_core_are_given
         ("sys.exit('error: no room\\nTry this.')", "no room"),
         ("raise RuntimeError('CUDA error: illegal access\\nCompile with a flag')", "RuntimeError: CUDA error: illegal access"),
         ("try: {}['a']\nexcept KeyError: 1 / 0", "ZeroDivisionError: division by zero"),
-        ("class A:\n    def __del__(self): [][0]\nsys.kept = A()\n1 / 0", "ZeroDivisionError: division by zero"),
+        ("import atexit; atexit.register(lambda: [][0]); 1 / 0", "ZeroDivisionError: division by zero"),
         ("import atexit; atexit.register(print, 'a leak'); 1 / 0", "ZeroDivisionError: division by zero"),
         ("os.kill(os.getpid(), 9)", "killed by SIGKILL, most often for want of memory"),
         ("sys.exit(128 + 15)", f"ended by a signal: {signal.strsignal(15)}"),

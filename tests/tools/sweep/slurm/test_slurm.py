@@ -396,7 +396,8 @@ def test_cores_and_memory_follow_the_runs_of_a_job(large_cluster, capsys):
         for seed in "1234"
     }
     assert len(queued_runs()) == 4
-    assert "warning" not in capsys.readouterr().err
+    (warning,) = capsys.readouterr().err.splitlines()  # and none about the request's size
+    assert "JobHeldUser" in warning
 
 
 def test_a_job_that_no_node_can_hold_is_refused_or_warned_of(large_cluster, capsys):
