@@ -60,8 +60,11 @@ def shorten(values: dict[str, Any], given: set[str], stretch: int = 1, reseed: i
 
     pause = math.ceil(int(steps * BEFORE_PAUSE) / rollout) * rollout
     learning = pause - learning_starts
-    put("train_frequency", max(1, learning // 13))
-    limit("target_network_frequency", max(1, learning // copies))
+    every = max(1, put("train_frequency", max(1, learning // 13)))
+    # A script compares its second and third update before it captures a graph. As in a long run, no new target parts them.
+    second = (learning_starts // every + 2) * every
+    periods = range(max(1, learning // copies), 0, -1)
+    limit("target_network_frequency", next((period for period in periods if -second % period >= every), periods[0]))
     put("exploration_fraction", 1.0)  # so that both random and greedy actions come on either side of the pause
     put("end_e", min(values.get("start_e", 1.0), max(values.get("end_e", 0.0), 0.8)))  # an untrained policy earns nothing
     put("seed", values["seed"] + reseed)

@@ -47,6 +47,13 @@ def test_the_schedule_keeps_the_users_flags_and_meets_everything_before_the_paus
     assert all(sum(step % args.train_frequency == 0 for step in steps) >= 5 for steps in (before, after))
 
 
+def test_no_new_target_comes_between_the_updates_that_a_script_compares(replay_script):
+    """Or a target that is replaced, which stops a long run, would pass as merely slow."""
+    args = replay_script.Args(**shorten(vars(replay_script.Args()), set()).flags)
+    updates = [step for step in range(args.learning_starts + 1, args.total_timesteps) if step % args.train_frequency == 0]
+    assert all(step % args.target_network_frequency for step in range(updates[1], updates[2]))
+
+
 def first_run(record, gpu=None):
     plan = Plan(Subject(Path("variant.py"), [], [], Path()), Schedule({}, 100, 60), "Pong", gpu, uses_graphs=True)
     return FirstRun(plan, "first", record)
