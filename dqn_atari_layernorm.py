@@ -1017,7 +1017,7 @@ SCRIPT_HASH = hashlib.sha256(SOURCE).hexdigest()[:12]
 # The five train as their earlier releases did, so they continue those runs unless they have been edited.
 RELEASED = "c0c64ac4b8d3 f57321b425f2 84dcb8afae6e cc9906b332b0 622d35c6536c".split()
 RELEASED += "f9afb8958bc1 c1f1c539fcb8 37b57483f3af fa0b610f3e2b b7caf8f75fd4".split()
-SEALS = "2c5a9210172d f6068d094630 eb7f1e7f6ff8 76841c1efec5 7a4691a25875"  # written by `make seal`
+SEALS = "9f027336248a 163dc90abad1 05ab6adb096e c0763cdba997 f4b610f7d911"  # written by `make seal`
 IS_UNEDITED = hashlib.sha256(re.sub(rb"(?m)^SEALS = .*", b"", SOURCE)).hexdigest()[:12] in SEALS
 
 
@@ -1282,9 +1282,10 @@ class Run:
             self.writer.add_scalar("losses/q_values", q_value, self.global_step)
         if time.monotonic() - self.reported >= 60:
             speed = self.write_progress(running=True)
-            if self.bar.disable:  # the output goes to a file
-                left = tqdm.format_interval((self.last_step - self.global_step) / speed)
-                print(f"step {self.global_step:,}: {speed:.0f} steps/s, {self.recent_return()}, {left} left", flush=True)
+            left = tqdm.format_interval((self.last_step - self.global_step) / speed)
+            if self.bar.disable:  # the output goes to a file or a pipe, whose loss must not end the run
+                with suppress(OSError):
+                    print(f"step {self.global_step:,}: {speed:.0f} steps/s, {self.recent_return()}, {left} left", flush=True)
 
     def check_training(self) -> None:
         """Exit rather than save what has diverged, or has come from a graph that is out of date."""

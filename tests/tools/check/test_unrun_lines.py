@@ -37,7 +37,7 @@ def unrun(text):
 
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_the_five_as_shipped_hold_no_edit(name):
-    advice = "If these lines are to be shipped, run: python -m tests.tools.check.record_shipped"
+    advice = "If these lines are to be shipped, run `make seal`"
     assert edit_in((INSTALLED / f"{name}.py").read_text()) == [], advice
 
 
