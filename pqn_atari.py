@@ -302,7 +302,7 @@ class Trace(TorchDispatchMode):
         tensors = [x for x in tree_leaves((named, output)) if isinstance(x, Tensor)]
         self.own |= {x.untyped_storage().data_ptr() for x in tensors if x.is_cuda} - self.outside.keys()
         varies = torch.Tag.dynamic_output_shape in operator.tags
-        if operator is torch.ops.aten.index.Tensor:  # which has that tag even without a mask
+        if operator.overloadpacket.__name__ in ("index", "index_put", "index_put_"):  # whose tags do not tell of a mask
             varies = any(index is not None and index.dtype == torch.bool for index in args[1])
         if varies or torch.Tag.data_dependent_output in operator.tags or any(x.dim() and not x.is_cuda for x in tensors):
             self.obstacle = f"{operator} waits for the host, as .item() and masks do. Use GPU tensors of fixed shapes"
@@ -929,7 +929,7 @@ SCRIPT_HASH = hashlib.sha256(SOURCE).hexdigest()[:12]
 # The five train as their earlier releases did, so they continue those runs unless they have been edited.
 RELEASED = "c0c64ac4b8d3 f57321b425f2 84dcb8afae6e cc9906b332b0 622d35c6536c".split()
 RELEASED += "f9afb8958bc1 c1f1c539fcb8 37b57483f3af fa0b610f3e2b b7caf8f75fd4".split()
-SEALS = "9f027336248a 163dc90abad1 05ab6adb096e c0763cdba997 f4b610f7d911"  # written by `make seal`
+SEALS = "e53a32d9e446 0ec293ecf850 d37f9d6099ee 97f6f97430c0 cd507e9b1282"  # written by `make seal`
 IS_UNEDITED = hashlib.sha256(re.sub(rb"(?m)^SEALS = .*", b"", SOURCE)).hexdigest()[:12] in SEALS
 
 

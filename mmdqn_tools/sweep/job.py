@@ -87,6 +87,7 @@ class Job:
     def prepare(self) -> None:
         """Give the folder the run's code, and planned.json."""
         args = {name: self.settings[name] for name in ("env_id", "exp_name", "seed", "total_timesteps")}
+        args["stop_at"] = self.settings.get("stop_at")
         planned = {"script": self.code.path.stem, "args": args, "script_hash": self.code.hash, "flags": list(self.flags)}
         files = {self.copy.parent / name: data for name, data in self.code.files.items()}
         files[self.folder / "planned.json"] = json.dumps(planned, indent=2).encode()

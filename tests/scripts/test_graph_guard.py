@@ -58,6 +58,7 @@ def changing_from(first):
 UNCAPTURABLE = {
     "item": (dict(in_update="td_target /= 1 + td_target.abs().max().item()"), ".item()"),
     "mask": (dict(in_update="td_target += next_values[dones == 0].sum()"), "aten.index"),
+    "write through a mask": (dict(in_update="td_target[rewards > -9] = next_values"), "aten.index_put"),
 }
 AT_ONCE = changing_from(0) | UNCAPTURABLE
 
