@@ -200,4 +200,5 @@ def test_ctrl_c_checkpoints_the_running_jobs_and_leaves_no_process():
     assert sorted(seeds) == [1, 2] and not list(Path("out").glob("*/failure.txt"))
     planned = json.loads(Path("out/PongNoFrameskip-v4__dqn_atari__3/planned.json").read_text())
     assert planned["script"] == "dqn_atari"
-    assert planned["args"] == {"env_id": "PongNoFrameskip-v4", "exp_name": "dqn_atari", "seed": 3, "total_timesteps": 10**7}
+    flags = dict(env_id="PongNoFrameskip-v4", exp_name="dqn_atari", seed=3, total_timesteps=10**7, stop_at=None)
+    assert planned["args"] == flags
