@@ -58,17 +58,21 @@ gpu-check: setup
 	$(BIN)/python -m benchmarks.sharing --repeats 1 --seconds 5
 
 # Trains the runs that results/ lacks, and reports them all. Delete a run's folder to repeat it.
-# The Pong runs in the repository are unfinished and have no checkpoints, so results-pong needs them deleted.
+# The unfinished Pong runs in the repository have no checkpoints, so results-pong needs their folders deleted.
 results: setup
 	@$(MAKE) --no-print-directory --jobs 1 results-breakout results-pong results-report
 
+# The number of threads changes the rounding, so each run is repeated with the number that it had.
 SWEEP := OMP_NUM_THREADS=1 $(BIN)/mmdqn sweep --parallel 2 --out results
+SWEEP_TWO_THREADS := OMP_NUM_THREADS=2 $(BIN)/mmdqn sweep --out results
+
+PONG := --total-timesteps 1000000 --buffer-size 100000 --learning-starts 10000 --save-every 50000 --checkpoint-minutes 5
 
 results-pong: setup
-	$(SWEEP) --games Pong --seeds 1 --algorithms mm_dqn_atari dqn_atari_layernorm dqn_atari -- \
-		--total-timesteps 1000000 --buffer-size 100000 --learning-starts 10000 --save-every 50000 --checkpoint-minutes 5
-	$(SWEEP) --games Pong --seeds 1 --algorithms pqn_atari -- \
+	$(SWEEP_TWO_THREADS) --games Pong --seeds 1 --algorithms dqn_atari -- $(PONG)
+	$(SWEEP_TWO_THREADS) --games Pong --seeds 1 --algorithms pqn_atari -- \
 		--total-timesteps 2000000 --save-every 100000 --checkpoint-minutes 5
+	$(SWEEP) --games Pong --seeds 1 --algorithms mm_dqn_atari dqn_atari_layernorm -- $(PONG)
 
 SHORT := --total-timesteps 150000 --exploration-fraction 0.667 --learning-starts 10000 --buffer-size 150000
 
