@@ -62,7 +62,7 @@ gpu-check: setup
 results: setup
 	@$(MAKE) --no-print-directory --jobs 1 results-breakout results-pong results-report
 
-# The number of threads changes the rounding, so each run is repeated with the number that it had.
+# The number of threads changes the rounding, so it is fixed.
 SWEEP := OMP_NUM_THREADS=1 $(BIN)/mmdqn sweep --parallel 2 --out results
 SWEEP_TWO_THREADS := OMP_NUM_THREADS=2 $(BIN)/mmdqn sweep --out results
 
