@@ -28,6 +28,7 @@ def test_every_benchmark_has_a_test():
     assert commands - {"contender"} == tested
 
 
+@pytest.mark.slow
 def test_speed(capsys):
     names = ("bare emulator", "dqn_atari", "Stable-Baselines3 DQN")
     speed.main(speed.Args(repeats=1, seconds=0, only=names, flags=LIGHT))
@@ -79,11 +80,13 @@ def test_status_speed(capsys):
     assert re.search(r"(?s)2 finished.*\d s \(", capsys.readouterr().out)
 
 
+@pytest.mark.slow
 def test_sharing(capsys):
     sharing.main(sharing.Args(runs=(1,), repeats=1, seconds=0, flags=f"{LIGHT} --memory-size 2 --sensitivity-samples 2"))
     assert rows(capsys.readouterr().out) == ["Contender", "1 at a time"]
 
 
+@pytest.mark.slow
 def test_checkpoint(capfd):
     checkpoint.main(buffer_size=1000, memory_size=1, starts=2, batch_size=1)
     assert re.findall(r"(?m)^(\w+): .* GB on disk", capfd.readouterr().out) == ["save", "load", "save"]

@@ -133,6 +133,7 @@ def test_a_published_label_takes_its_scripts_colour():
     assert layout.styles(["x", "MM-DQN"])["MM-DQN"] == layout.styles(ALGORITHMS)["mm_dqn_atari"]
 
 
+@pytest.mark.slow
 def test_the_benchmark_runs_at_a_tiny_size():
     command = [sys.executable, "-m", "benchmarks.report_speed", "--games", "1", "--game-length", "50000"]
     command += ["--scalars", "--log-interval", "100000", "--out", Path("out").resolve()]
