@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import gymnasium as gym
+import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -45,6 +46,11 @@ SMALL = dict(
     num_minibatches=2,
     update_epochs=1,
 )
+
+
+def slow(*values):
+    """A case of a parametrised test that only `make test-slow` runs."""
+    return pytest.param(*values, marks=pytest.mark.slow)
 
 
 def small_flags(script, run_dir, **overrides):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import ale_py
 import pytest
-from support import command, games, limit_frames, scalars, train, weights
+from support import SCRIPTS, command, games, limit_frames, scalars, slow, train, weights
 
 import dqn_atari
 import pqn_atari
@@ -84,6 +84,7 @@ def test_parallel_environments_log_each_game_at_a_step_of_its_own(monkeypatch):
         assert sum(length for _, length in own) == (own[-1][0] - 1) // 4 + 1
 
 
+@pytest.mark.parametrize("script", [*map(slow, SCRIPTS[:3]), *SCRIPTS[3:]], ids=lambda module: module.__name__)
 def test_a_script_copied_alone_makes_the_documented_folder(script):
     words = [word for word in command(script, "", env_id="ALE/Breakout-v5") if not word.startswith("--run-dir")]
     words[1] = shutil.copy(script.__file__, ".")

@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 import pytest
 import torch
-from support import PROCESSES, ROOT, command, contents, games, same_weights, scalars, train, wait_for, weights
+from support import PROCESSES, ROOT, command, contents, games, same_weights, scalars, slow, train, wait_for, weights
 
 import dqn_atari
 import mm_dqn_atari
@@ -81,7 +81,9 @@ def test_killed_four_times(distinct_script):
 
 
 @pytest.mark.parametrize(
-    "script, signals", [(mm_dqn_atari, [signal.SIGUSR1]), (pqn_atari, [signal.SIGHUP, signal.SIGUSR2])], ids=["mm_dqn", "pqn"]
+    "script, signals",
+    [(mm_dqn_atari, [signal.SIGUSR1]), slow(pqn_atari, [signal.SIGHUP, signal.SIGUSR2])],
+    ids=["mm_dqn", "pqn"],
 )
 def test_killed_with_several_sticky_environments(script, signals):
     flags = dict(env_id="ALE/Breakout-v5", num_envs=2, total_timesteps=480, train_frequency=16, num_steps=24)
@@ -92,7 +94,7 @@ def test_killed_with_several_sticky_environments(script, signals):
     assert_ends_as_an_unbroken_run(script, **flags)
 
 
-@pytest.mark.parametrize("script", [dqn_atari, pqn_atari], ids=["dqn", "pqn"])
+@pytest.mark.parametrize("script", [dqn_atari, slow(pqn_atari)], ids=["dqn", "pqn"])
 def test_killed_under_the_other_protocol(script):
     flags = dict(env_id="ALE/Breakout-v5", episodic_life=False, full_action_space=True, total_timesteps=400)
     flags |= dict(train_frequency=32, num_steps=40)

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import imageio.v2 as imageio
 import psutil
-from support import command, config, edited, games, wait_for
+import pytest
+from support import command, config, edited, games, slow, wait_for
 from wandb.proto.wandb_internal_pb2 import Record
 
 import dqn_atari
@@ -38,13 +39,14 @@ def history(run):
                 yield {item.key or "/".join(item.nested_key): json.loads(item.value_json) for item in record.history.item}
 
 
-def test_every_game_arrives_once_and_in_order_over_two_starts(monkeypatch):
-    """The first start lasts 16 seconds, well past the point at which a log that reads itself falls silent."""
-    slow = (
+@pytest.mark.parametrize("pause", [0, slow(0.016)])
+def test_every_game_arrives_once_and_in_order_over_two_starts(pause, monkeypatch):
+    """With the pause, the first start lasts 16 seconds, well past the point at which a log that reads itself falls silent."""
+    wait = (
         "            run.log_step(infos)\n",
-        "            run.log_step(infos)\n            time.sleep(0.016 * (global_step < 2000))\n",
+        f"            run.log_step(infos)\n            time.sleep({pause} * (global_step < 2000))\n",
     )
-    script = edited(dqn_atari, "slow", slow)
+    script = edited(dqn_atari, "waiting", wait)
     flags = dict(track=True, num_envs=2, total_timesteps=2800, learning_starts=1000, train_frequency=200, end_e=1.0)
     for start in (dict(stop_at=2000), dict(capture_video=True)):
         result = subprocess.run(command(script, "run", **flags, **start), capture_output=True, text=True)
@@ -65,6 +67,7 @@ def test_every_game_arrives_once_and_in_order_over_two_starts(monkeypatch):
     assert len(imageio.mimread(video)) == 400
 
 
+@pytest.mark.slow
 def test_a_signal_to_every_process_of_a_job_ends_a_tracked_run_as_any_other():
     words = command(dqn_atari, "run", track=True, capture_video=True, total_timesteps=10**6, learning_starts=10**5)
     with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process:

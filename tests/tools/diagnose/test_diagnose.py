@@ -209,6 +209,7 @@ def test_rows_are_seeded():
 @pytest.mark.parametrize(
     "name, rule, wrong", [("averaged_dqn_atari", "average", "copy"), ("mm_dqn_atari", "merge", "average")]
 )
+@pytest.mark.slow
 def test_a_variant_of_a_released_script_gets_its_age_once_its_rule_is_named(name, rule, wrong, capsys):
     """It ends with a plain mean of three copies, just after an update."""
     with tarfile.open(Path(__file__).with_name("earlier_scripts.tar.xz")) as archive:

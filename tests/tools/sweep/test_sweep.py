@@ -184,6 +184,7 @@ def test_from_a_sweep_with_a_failure_to_its_report(capsys):
     assert study.means.loc["Breakout"].tolist() == pytest.approx([sum(returns) / len(returns)] * 2)  # the same random play
 
 
+@pytest.mark.slow
 def test_ctrl_c_checkpoints_the_running_jobs_and_leaves_no_process():
     words = f"--out out --algorithms dqn_atari --games Pong --seeds 1 2 3 --parallel 2 -- {TINY} --num-envs 2"
     started = [sys.executable, "-m", "mmdqn_tools.sweep", *words.replace("out out", f"out {Path('out').resolve()}").split()]

@@ -65,6 +65,7 @@ def scratch(monkeypatch):
     return folder
 
 
+@pytest.mark.slow
 def test_the_hours_are_those_of_the_whole_schedule(scratch, capsys):
     script = priced(
         mm_dqn_atari,
