@@ -20,8 +20,11 @@ class Args:
 
 
 def main(args: Args) -> None:
-    agent = load_agent(args.checkpoint)
-    require_copies(agent)
+    try:
+        agent = load_agent(args.checkpoint)
+        require_copies(agent)
+    except ValueError as error:
+        sys.exit(f"error: {error}")
     if "rb" not in agent.saved:
         sys.exit(f"error: {args.checkpoint} holds no replay buffer; give a snapshot to mmdqn diagnose")
     rb = agent.script.ReplayBuffer(agent.args.buffer_size, agent.args.num_envs, torch.device("cpu"))

@@ -99,6 +99,13 @@ def test_merge_effect(capsys):
     assert len(rows(printed)) == 11 and printed.count("| 33.33 |") == 10  # uniform weights on two copies and the prior
 
 
+def test_merge_effect_names_what_is_wrong_with_a_checkpoint():
+    with pytest.raises(SystemExit, match="error: .*missing.pt"):
+        merge_effect.main(merge_effect.Args(Path("missing.pt")))
+    with pytest.raises(SystemExit, match="error: .*fewer than two of MM-DQN's copies"):
+        merge_effect.main(merge_effect.Args(train(mm_dqn_atari, "run", stop_at=8) / "checkpoint.pt"))
+
+
 @pytest.mark.parametrize(
     "benchmark, size", [(dqn_agreement, dict(steps=24)), (pqn_agreement, dict(steps=16, num_steps=2))], ids=["dqn", "pqn"]
 )
