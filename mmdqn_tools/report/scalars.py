@@ -4,31 +4,27 @@ import contextlib
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from mmdqn_tools import events
 from mmdqn_tools.report.bins import POINT, bin_edges, bin_means, over_seeds
 from mmdqn_tools.report.notes import Note, counted, summed_up
-from mmdqn_tools.report.read import events
-from mmdqn_tools.report.read.damage import check_event_files
+from mmdqn_tools.report.read.damage import check_event_files, read_log
 from mmdqn_tools.report.result import Result, grouped
 
 COLUMNS = ["game", "algorithm", "tag", *POINT]
-
-
-def logs_of(run: Result) -> list[Path]:
-    return events.files(run.folder) if run.folder else []
 
 
 def refuse_tag(tag: str, runs: Sequence[Result]) -> None:
     """The tags are those of one run of each algorithm and version of its script, as a log takes a second to read."""
     tags: set[str] = set()
     for first, *_ in grouped(runs, lambda run: (run.algorithm, run.config.get("script_hash"))).values():
+        assert first.folder
         with contextlib.suppress(ValueError):  # a damaged log still gives the tags before the damage
-            for event in events.decoded(logs_of(first)):
+            for event in events.decoded(first.folder):
                 tags.update(value.tag for value in event.summary.value if events.scalar_of(value) is not None)
     known = ", ".join(sorted(tags)) or "none"
     sys.exit(f"error: --scalars {tag}: no run that counts has such a scalar in its reported steps; there are {known}")
@@ -36,10 +32,11 @@ def refuse_tag(tag: str, runs: Sequence[Result]) -> None:
 
 def binned_tags(run: Result, tags: Sequence[str], edges: np.ndarray, notes: list[str]) -> dict[str, np.ndarray] | None:
     """The mean in each bin, of those tags that the run has. None if its log cannot be used."""
+    assert run.folder
     try:
-        logged = events.read_tags(logs_of(run), tags)
+        logged = read_log(run.folder, tags)
         if run.config:
-            check_event_files(run, logs_of(run), logged)
+            check_event_files(run, logged)
     except ValueError as error:
         notes.append(Note(f"{run.source} is left out of --scalars: {error}.", "unusable TensorBoard logs"))
         return None
@@ -69,11 +66,12 @@ def note_absent(tag: str, results: Sequence[Result], having: set[Result], notes:
 
 def scalars_table(results: Sequence[Result], tags: Sequence[str], notes: list[str]) -> pd.DataFrame:
     """A row for each game, algorithm, tag and bin, with the mean over seeds and their range."""
-    tags, runs = list(dict.fromkeys(tags)), [run for run in results if logs_of(run)]
+    logs = {run: files for run in results if run.folder and (files := events.files(run.folder))}
+    tags, runs = list(dict.fromkeys(tags)), list(logs)
     if not runs:
         sys.exit("error: --scalars needs TensorBoard logs, and no run that counts has one")
     for tag in tags:  # before the slow part
-        if not any(events.as_logged(tag) in log.read_bytes() for run in runs for log in logs_of(run)):
+        if not any(events.as_logged(tag) in log.read_bytes() for run in runs for log in logs[run]):
             refuse_tag(tag, runs)
     tables, having, unusable = [], defaultdict(set), set()
     cells = grouped(runs, lambda run: (run.game, run.algorithm))

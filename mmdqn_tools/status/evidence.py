@@ -6,7 +6,6 @@ import math
 import os
 import re
 import socket
-import struct
 import subprocess
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -15,7 +14,7 @@ from typing import Any
 
 import psutil
 
-from mmdqn_tools import runs
+from mmdqn_tools import events, runs
 from mmdqn_tools.sweep.slurm.queue import Entry, slurm_id, without_filters
 
 LATEST_GAMES = 20  # as in a script's own output
@@ -69,12 +68,6 @@ def latest_games(path: Path) -> list[tuple[int, float]] | None:
     return None
 
 
-def logged_speed(events: Path) -> float | None:
-    """The last `charts/SPS` in an event file. A scalar's record ends with its tag, the byte 0x15 and a float."""
-    values = re.findall(rb"(?s)charts/SPS\x15(.{4})", tail(events))
-    return struct.unpack("<f", values[-1])[0] if values else None
-
-
 def process_lives(pid: int, heard: float) -> bool:
     """A process that began after the run last wrote has only inherited its number."""
     with suppress(psutil.Error):
@@ -108,10 +101,11 @@ def read_into(run: Evidence, files: list[str]) -> None:
     if owner := re.match(r"(\S+) (\d+) ", tail(folder / ".owner").decode()):
         run.host, pid = owner[1], int(owner[2])
         run.heard = max(run.heard, modified(folder / ".owner"))
-    elif events := max(filter(EVENT_FILE.fullmatch, files), default=None):  # format 1 has these facts only here
-        run.host, pid = EVENT_FILE.sub(r"\1", events), int(EVENT_FILE.sub(r"\2", events))
-        run.heard = max(run.heard, modified(folder / events))
-        run.speed = logged_speed(folder / events)
+    elif log := max(filter(EVENT_FILE.fullmatch, files), default=None):  # format 1 has these facts only here
+        run.host, pid = EVENT_FILE.sub(r"\1", log), int(EVENT_FILE.sub(r"\2", log))
+        run.heard = max(run.heard, modified(folder / log))
+        if point := events.last_point(folder, events.SPEED):
+            _, run.speed, _ = point
 
     locked = was_locked or runs.is_locked(folder)
     if locked:

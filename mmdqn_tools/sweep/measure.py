@@ -11,8 +11,8 @@ from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from mmdqn_tools import events
 from mmdqn_tools.sweep.flags import flag
 from mmdqn_tools.sweep.job import Job
 from mmdqn_tools.sweep.process import STOP_SIGNALS, Process
@@ -71,9 +71,8 @@ def read_speeds(trial: Job, marks: Sequence[Mark], started: float, seconds: floa
     return Speeds(playing_pace, pace(window), max(0.0, marks[0].time - started - marks[0].step * playing_pace))
 
 
-def read_marks(log: EventAccumulator) -> list[Mark]:
-    has_marks = TAG in log.Reload().Tags()["scalars"]
-    return [Mark(event.step, event.wall_time) for event in log.Scalars(TAG)] if has_marks else []
+def read_marks(folder: Path) -> list[Mark]:
+    return [Mark(step, when) for step, _, when in events.read_tags(folder, [TAG])[TAG]]
 
 
 def measure(jobs: Sequence[Job], at_once: int, gpus: Sequence[str], cores: int, seconds: float) -> Speeds:
@@ -86,17 +85,17 @@ def measure(jobs: Sequence[Job], at_once: int, gpus: Sequence[str], cores: int, 
             trial.prepare()
             process = Process(trial.launch, slot, at_once, gpus, cores, own_session=True)
             stack.callback(process.kill_session)
-            running[slot] = trial, process, EventAccumulator(str(trial.folder), size_guidance={"scalars": 0})
+            running[slot] = trial, process
         results = []
         while running:
             time.sleep(0.5)
             if signals:
                 sys.exit(128 + signals[0])
-            for slot, (trial, process, log) in list(running.items()):
+            for slot, (trial, process) in list(running.items()):
                 has_ended = process.has_ended()
                 if has_ended and not trial.finished():
                     sys.exit(f"error: {trial.label} ended before it was measured: {process.cause()}")
-                if speeds := read_speeds(trial, read_marks(log), started, seconds, has_ended):
+                if speeds := read_speeds(trial, read_marks(trial.folder), started, seconds, has_ended):
                     results.append(speeds)
                     del running[slot]
                 elif has_ended:

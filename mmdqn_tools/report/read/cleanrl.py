@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from mmdqn_tools import events
 from mmdqn_tools.report.notes import Note
-from mmdqn_tools.report.read import events
+from mmdqn_tools.report.read.damage import reaches, read_log
 from mmdqn_tools.report.read.flags import settings_of
 from mmdqn_tools.report.result import Result
 
@@ -20,7 +21,7 @@ def recorded_flags(folder: Path) -> dict[str, str]:
     flags = named.groupdict() if named else {}
     if flags and folder.resolve().parent.name == "ALE":  # the slash of ALE/Pong-v5 has made a folder
         flags["env_id"] = f"ALE/{flags['env_id']}"
-    for event in events.decoded(events.files(folder), [FLAGS.encode()]):
+    for event in events.decoded(folder, [FLAGS.encode()]):
         for value in event.summary.value:
             if value.tag == FLAGS:
                 flags |= re.findall(r"(?m)^\|(\w+)\|(.*)\|$", value.tensor.string_val[0].decode())[1:]
@@ -31,7 +32,7 @@ def recorded_flags(folder: Path) -> dict[str, str]:
 
 def read_cleanrl(folder: Path, source: str, notes: list[str]) -> Result:
     """Raise ValueError, with the reason, for a run that cannot be used."""
-    flags, logged = recorded_flags(folder), events.read_tags(events.files(folder), [Q_VALUES])
+    flags, logged = recorded_flags(folder), read_log(folder, [Q_VALUES])
     episodes = pd.DataFrame(logged[events.RETURN], columns=["global_step", "episodic_return"])
     if not episodes["global_step"].is_monotonic_increasing:
         raise ValueError("its steps start over, so it holds more than one run")
@@ -42,7 +43,7 @@ def read_cleanrl(folder: Path, source: str, notes: list[str]) -> Result:
     run.settings, run.skips_twice = settings_of(flags), bool(SKIPS_BY_ITSELF.search(flags["env_id"]))
     steps = logged[events.SPEED if len(logged[events.SPEED]) else events.RETURN][:, 0]  # it writes no mark of completion
     if "total_timesteps" in flags:
-        run.finished = events.reaches(steps, int(flags["total_timesteps"]))
+        run.finished = reaches(steps, int(flags["total_timesteps"]))
         run.steps = int(flags["total_timesteps"] if run.finished else steps.max(initial=0))
     else:
         run.steps = int(np.append(steps, episodes["global_step"]).max(initial=0))

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from mmdqn_tools import events
 from mmdqn_tools.report.notes import Note
 from mmdqn_tools.report.read.episodes import LENGTH
-from mmdqn_tools.report.read.events import RETURN, SPEED, last_logged_game, reaches
 from mmdqn_tools.report.result import Result
 
 GAME_LIMIT = 27_000  # steps, after which the emulator ends any game
@@ -46,8 +46,8 @@ def check_silence(run: Result, games: pd.DataFrame, line_ended: bool, notes: lis
     ends = np.sort(np.append(games["global_step"].to_numpy(), 0))
     silence, longest_pause = steps - ends[-1], np.diff(ends).max(initial=0)
     evidence = f"its last game ends at step {ends[-1]:,.0f} of {steps:,}"
-    logged = last_logged_game(run.folder)
-    if logged is not None and logged > ends[-1]:
+    logged, *_ = events.last_point(run.folder, events.RETURN) or [-1]
+    if logged > ends[-1]:
         raise cut_short(f"{evidence}, while the TensorBoard log has one at step {logged:,}")
     if silence > max(num_envs * (GAME_LIMIT + 1), longest_pause):  # a longer pause shows a variant with another limit
         raise cut_short(f"{evidence}, and no game lasts over {GAME_LIMIT:,} steps")
@@ -72,12 +72,25 @@ def check_whole(run: Result, games: pd.DataFrame, line_ended: bool, notes: list[
         check_silence(run, games, line_ended, notes)
 
 
-def check_event_files(run: Result, files: Sequence[Path], logged: dict[str, np.ndarray]) -> None:
+def read_log(folder: Path, tags: Sequence[str]) -> dict[str, np.ndarray]:
+    """Rows of step and value for `tags`, the returns, and the last few speeds."""
+    logged = events.read_tags(folder, [*tags, events.RETURN])
+    return {tag: np.array(points, float).reshape(-1, 3)[:, :2] for tag, points in logged.items()}
+
+
+def reaches(steps: np.ndarray, end: int) -> bool:
+    """Whether what was logged at these steps stops within one of its own intervals of `end`."""
+    return end - steps.max(initial=0) <= np.diff(steps[-20:]).max(initial=0)
+
+
+def check_event_files(run: Result, logged: dict[str, np.ndarray]) -> None:
     """A run of these scripts logs each game in both places, so its episodes.csv vouches for its TensorBoard log."""
-    assert run.episodes is not None
-    if any(re.fullmatch(r"\.[0-9a-f]{32}", file.suffix) and file.suffix[1:] != run.config.get("id") for file in files):
+    assert run.episodes is not None and run.folder
+    endings = {file.suffix[1:] for file in events.files(run.folder)}
+    if any(re.fullmatch(r"[0-9a-f]{32}", ending) for ending in endings - {run.config.get("id")}):
         raise ValueError("the name of one of its TensorBoard files ends in another run's id")
-    games, speeds = logged[RETURN][logged[RETURN][:, 0] <= run.steps], logged[SPEED][:, 0]
+    returns, speeds = logged[events.RETURN], logged[events.SPEED][:, 0]
+    games = returns[returns[:, 0] <= run.steps]
     expected = run.episodes[["global_step", "episodic_return"]].to_numpy()
     if len(games) > len(expected) or not np.array_equal(games.astype("f4"), expected[: len(games)].astype("f4")):
         raise ValueError("its TensorBoard log has other games than its episodes.csv, so it is another run's or lacks a part")
