@@ -1,16 +1,13 @@
 """DQN on Atari with LayerNorm and GELU: the target network is a periodic copy of the online network.
 
 Usage: python dqn_atari_layernorm.py --env-id BreakoutNoFrameskip-v4 --run-dir runs/breakout
-
-The algorithm comes first: Args, QNetwork, any helpers of the method, train, and the checks of its own flags.
-Support code follows the banner: replay buffer, CUDA graphs, Atari, checks, saved state, files, and the run.
 """
 
 # /// script
-# requires-python = ">=3.11"
+# requires-python = ">=3.11,<3.15"
 # dependencies = [
-#   "ale-py>=0.12,<0.13", "gymnasium>=1.2,<2", "imageio>=2.37", "imageio-ffmpeg>=0.6", "numpy>=2.2", "psutil>=7",
-#   "opencv-python-headless>=4.11", "tensorboard>=2.19", "torch>=2.11", "tqdm>=4.67", "tyro>=0.9.28", "wandb>=0.21",
+#   "ale-py>=0.12,<0.13", "gymnasium>=1.2,<2", "imageio>=2.37", "imageio-ffmpeg>=0.6", "numpy>=2.2", "tqdm>=4.67",
+#   "opencv-python-headless>=4.11", "tensorboard>=2.19", "torch>=2.11", "tyro>=0.9.28", "wandb>=0.25", "zstandard>=0.23",
 # ]
 # ///
 
@@ -18,6 +15,7 @@ import ast
 import atexit
 import copy
 import difflib
+import errno
 import fcntl
 import hashlib
 import io
@@ -31,33 +29,39 @@ import signal
 import subprocess
 import sys
 import time
-import uuid
+import traceback
 import warnings
 import zipfile
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, dataclass
+from contextlib import ContextDecorator, ExitStack, contextmanager, suppress
+from dataclasses import asdict, dataclass, fields, replace
 from functools import partial
-from importlib.metadata import version
-from itertools import zip_longest
+from importlib.metadata import distributions, version
+from importlib.util import find_spec
+from itertools import product, zip_longest
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
+
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # PyTorch's idle threads would spin, and starve a second run
+IMPORT_TIME = time.time()
 
 import ale_py
 import cv2
 import gymnasium as gym
 import imageio.v2 as imageio
 import numpy as np
-import psutil
 import torch
 import tyro
+import zstandard
 from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
+if "__file__" not in globals():
+    sys.exit("error: a run needs its script's file. In a notebook, save the cell with %%writefile NAME.py, and run that")
 SCRIPT = Path(__file__).stem
 
 
@@ -70,9 +74,9 @@ class Args:
     track: bool = False  # mirror the logs to Weights & Biases
     wandb_project_name: str = "cleanRL"  # W&B project that receives the run
     wandb_entity: str | None = None  # W&B user or team that owns the project
-    capture_video: bool = False  # film the first environment for a minute in every 100k of its steps
+    capture_video: bool = False  # record a minute of video in every 100k steps of the first environment
     save_model: bool = True  # keep the final weights, as {exp_name}.cleanrl_model in the run folder
-    run_dir: str | None = None  # run folder, else a new one in runs/; repeat a command with the same folder to continue
+    run_dir: str | None = None  # run folder, else a new one in runs/; repeat a command with the same folder to resume
     checkpoint_minutes: float = 30.0  # time between checkpoints
 
     env_id: str = "BreakoutNoFrameskip-v4"  # <Game>NoFrameskip-v4, or ALE/<Game>-v5 for sticky actions; 4 frames a step
@@ -90,15 +94,15 @@ class Args:
     target_network_frequency: int = 1000  # steps between target updates
     tau: float = 1.0  # how far a target update moves the target network: 1 replaces it
 
-    stop_at: int | None = None  # pause at this step, with a checkpoint; the same command without it goes on
+    stop_at: int | None = None  # pause at this step, with a checkpoint; the same command without it resumes
     save_every: int | None = None  # keep the networks in snapshots/ at each multiple of this many steps, and at the end
     load_model: str | None = None  # start a new run from the weights in this model, snapshot or checkpoint
     cuda_graphs: bool = True  # on a GPU, run the policy and the update as CUDA graphs
     buffer_device: Literal["auto", "cuda", "cpu"] = "auto"  # where the buffer's frames live; auto: on the GPU if they fit
 
-    episodic_life: bool = True  # a lost life is terminal for learning; if not, only the end of the game is
+    episodic_life: bool = True  # a lost life is terminal for learning; if not, only the end of the episode is
     full_action_space: bool = False  # every action that ALE allows (18 in most games), not just those that the game uses
-    accept_code_change: bool = False  # continue a run although its code has been edited, and record that
+    accept_code_change: bool = False  # resume a run although its code has been edited, and record that
 
 
 class QNetwork(nn.Module):
@@ -132,8 +136,8 @@ def linear_schedule(start_e: float, end_e: float, duration: float, t: int) -> fl
 def train(args: Args) -> None:
     check_args(args)
     device = choose_device(args)
-    frames_device = check_memory(args, device)
-    rb = ReplayBuffer(args.buffer_size, args.num_envs, device, frames_device)
+    rb = ReplayBuffer(args.buffer_size, args.num_envs, device, args.buffer_device)
+    check_memory(args, is_on_host=rb.frames.is_cpu)
     run = Run(args)
     if run.config["finished"]:
         print(f"The run in {run.dir} has already finished: nothing to do.")
@@ -191,15 +195,15 @@ def train(args: Args) -> None:
 
             # Learn, for each environment's step. This comes first so that a GPU works while the emulator runs.
             for step in range(global_step + 1, global_step + args.num_envs + 1):
-                if step > args.learning_starts and rb.can_sample():
+                if step > args.learning_starts and rb.count >= 2:  # a transition needs its next frame
                     if step % args.train_frequency == 0:
                         data = rb.sample(args.batch_size, rng)
                         run.losses = update(*data)
                     if step % args.target_network_frequency == 0:
                         update_target()
 
-            # Step and store. An environment whose episode ends is reset within the same step.
-            obs, rewards, terminations, truncations, infos = envs.step(actions)
+            # Step and store. An environment that loses a life or ends is reset within the same step.
+            obs, rewards, terminations, truncations, infos = envs.step(actions.tolist())
             rb.add(observations, actions, rewards, terminations, truncations)
             global_step += args.num_envs
 
@@ -230,12 +234,11 @@ def memory_needed(args: Args) -> float:
 
 
 # =============================================================================================================================
-# Support code, the same in every script. You need none of it to understand or change the method.
+# Support code, the same in every script. The method is all above. To add a wrapper, see make_env.
 # =============================================================================================================================
 
+
 # ---- Replay buffer ----------------------------------------------------------------------------------------------------------
-
-
 class Batch(NamedTuple):
     observations: Tensor  # (batch, 4, 84, 84)
     actions: Tensor  # (batch,), as are the rewards and the dones
@@ -260,18 +263,21 @@ class ReplayBuffer:
 
     STEP = np.dtype([("action", "i8"), ("reward", "f4"), ("terminated", "?"), ("truncated", "?"), ("life_start", "i8")])
     WINDOW = np.arange(-3, 2)
-    CHUNK = 10_000  # frames that are saved as one tensor
+    CHUNK = 10_000  # frames that are saved together
 
-    def __init__(self, size: int, num_envs: int, device: torch.device, frames_device: torch.device | None = None) -> None:
+    def __init__(self, size: int, num_envs: int, device: torch.device, place: str = "auto") -> None:
         self.rows = size // num_envs
         self.num_envs = num_envs
         self.device = device
         self.count = 0  # the time of the next step
-        frames_device = frames_device or device_with_room(device, size)
-        try:
-            self.frames = torch.empty((self.rows, num_envs, 84, 84), dtype=torch.uint8, device=frames_device)
-        except RuntimeError:
-            sys.exit(f"error: --buffer-size {size} cannot be reserved. If other runs share a GPU, pass --buffer-device cpu")
+        if place == "cuda" and device.type != "cuda":
+            sys.exit("error: --buffer-device cuda needs a GPU, and this run trains on the CPU")
+        if place == "auto" and device.type == "cuda" and size * FRAME_BYTES + GPU_OVERHEAD > torch.cuda.mem_get_info()[0]:
+            print("The GPU has no room for the replay buffer, which stays in host memory.")
+            place = "cpu"
+        with failing_as(f"there is no memory for --buffer-size {size}. Lower it or, on a GPU, pass --buffer-device cpu"):
+            home = "cpu" if place == "cpu" else device
+            self.frames = torch.empty((self.rows, num_envs, 84, 84), dtype=torch.uint8, device=home)
         self.steps = np.zeros((self.rows, num_envs), self.STEP)
 
     def add(self, obs: Tensor, actions: np.ndarray, rewards: np.ndarray, terminated: Any, truncated: Any) -> None:
@@ -279,18 +285,10 @@ class ReplayBuffer:
         row = self.count % self.rows
         previous = self.steps[row - 1]
         starts_a_life = previous["terminated"] | previous["truncated"]
-        for first in range(0, self.num_envs, 4):  # a larger copy wakes threads, which then spin on the emulators' cores
-            self.frames[row, first : first + 4] = obs[first : first + 4, -1]
-        step = self.steps[row]
-        step["action"] = actions
-        step["reward"] = rewards
-        step["terminated"] = terminated
-        step["truncated"] = truncated
-        step["life_start"] = np.where(starts_a_life, self.count, previous["life_start"])
+        life_start = np.where(starts_a_life, self.count, previous["life_start"])
+        self.frames[row] = obs[:, -1]
+        self.steps[row] = list(zip(actions, rewards, terminated, truncated, life_start, strict=True))
         self.count += 1
-
-    def can_sample(self) -> bool:
-        return self.count >= 2
 
     def oldest(self) -> int:
         has_wrapped = self.count > self.rows
@@ -319,7 +317,7 @@ class ReplayBuffer:
         positions = window % self.rows * self.num_envs + columns[:, None]  # in the ring, read row by row
 
         index = to_device(positions.ravel(), self.frames.device)
-        frames = self.frames.view(1, -1, 84, 84).index_select(1, index)  # along dimension 1, this too wakes no threads
+        frames = self.frames.view(-1, 84, 84).index_select(0, index)
         frames = to_device(frames, self.device).view(-1, 5, 84, 84)
         scalars = np.array([steps["action"], steps["reward"], steps["terminated"]], np.float32)  # one copy to a GPU
         actions, rewards, dones = to_device(scalars, self.device)
@@ -334,25 +332,25 @@ class ReplayBuffer:
     def state_dict(self) -> dict[str, Any]:
         # torch.save writes the whole storage behind a slice. DLPack gives each chunk a storage of its own, without a copy.
         frames = [torch.from_dlpack(chunk) for chunk in self.filled_chunks()]
-        steps = torch.from_numpy(self.steps[: self.count].view("u1"))
-        return {"count": self.count, "frames": frames, "steps": steps}
+        return {"count": self.count, "frames": frames, "steps": torch.from_numpy(self.steps[: self.count].view("u1"))}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.count = state["count"]
         self.steps[: self.count] = state["steps"].numpy().view(self.steps.dtype)
         for chunk in self.filled_chunks():
-            chunk.copy_(state["frames"].pop(0))  # frees each loaded chunk, so that memory never holds the frames twice
+            saved = state["frames"].pop(0)  # frees each loaded chunk, so that memory never holds the frames twice
+            if isinstance(saved, bytes):  # as write_checkpoint compressed it
+                stream, saved = zstandard.ZstdDecompressor().stream_reader(saved), torch.empty_like(chunk, device="cpu")
+                if stream.readinto(saved.numpy()) != chunk.nbytes or stream.read(1):
+                    raise ValueError("a chunk of its frames has the wrong size")
+            chunk.copy_(saved)
 
 
 # ---- CUDA graphs ------------------------------------------------------------------------------------------------------------
-
-
 def to_device(array: np.ndarray | Tensor, device: torch.device) -> Tensor:
-    """Send data to the device. Going through pinned memory spares the host from waiting for the GPU."""
+    """Send data to the device. The copy joins the GPU's queue, and the array may be changed as soon as this returns."""
     tensor = torch.from_numpy(array) if isinstance(array, np.ndarray) else torch.as_tensor(array)  # the first is faster
-    if device.type == "cuda" and tensor.is_cpu:
-        return tensor.pin_memory().to(device, non_blocking=True)
-    return tensor.to(device)
+    return tensor.to(device, non_blocking=device.type == "cuda")
 
 
 class Trace(TorchDispatchMode):
@@ -363,7 +361,8 @@ class Trace(TorchDispatchMode):
         self.dry = dry  # leave every tensor from outside as it is
         self.own = {tensor.untyped_storage().data_ptr() for tensor in inputs}  # and all that the call makes
         self.outside: dict[int, Tensor] = {}  # kept alive, or a new tensor could take the address of an old one
-        self.frozen: list[str] = []
+        self.frozen: list[tuple[str, int]] = []  # each with its line in this script
+        self.line = 0
         self.obstacle: str | None = None
 
     def is_own(self, tensor: Tensor) -> bool:
@@ -381,8 +380,10 @@ class Trace(TorchDispatchMode):
 
     def __torch_dispatch__(self, operator: Any, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
         named = dict(zip((argument.name for argument in operator._schema.arguments), args, strict=False)) | (kwargs or {})
-        if operator.namespace != "profiler":
-            self.frozen += [f"{name}={self.describe(x)} in {operator}" for name in named for x in tree_leaves(named[name])]
+        lines = (line for frame, line in traceback.walk_stack(sys._getframe(1)) if frame.f_globals is globals())
+        self.line = next(lines, self.line)  # autograd's thread has none
+        for name in named if operator.namespace != "profiler" else ():
+            self.frozen += [(f"{name}={self.describe(x)} in {operator}", self.line) for x in tree_leaves(named[name])]
         if self.dry and (operator._schema.is_mutable or "batch_norm" in str(operator)):
             args, kwargs = tree_map_only(Tensor, lambda x: x if self.is_own(x) else x.clone(), (args, kwargs))
         output = operator(*args, **(kwargs or {}))
@@ -393,13 +394,14 @@ class Trace(TorchDispatchMode):
         if operator.overloadpacket.__name__ in ("index", "index_put", "index_put_"):  # whose tags do not tell of a mask
             varies = any(index is not None and index.dtype == torch.bool for index in args[1])
         if varies or torch.Tag.data_dependent_output in operator.tags or any(x.dim() and not x.is_cuda for x in tensors):
-            self.obstacle = f"{operator} waits for the host, as .item() and masks do. Use GPU tensors of fixed shapes"
+            self.obstacle = f"{operator} in line {self.line} waits for the host, as .item() and masks do. Keep shapes fixed"
         return output
 
     def change_since(self, earlier: "Trace") -> str | None:
-        for before, now in zip_longest(earlier.frozen, self.frozen, fillvalue="nothing"):
+        for (before, old_line), (now, line) in zip_longest(earlier.frozen, self.frozen, fillvalue=("nothing", 0)):
             if now != before:
-                return f"it has {now}, where it had {before}. Keep what changes in a tensor on the GPU, and write it in place"
+                advice = "Keep what changes in a tensor on the GPU, and write it in place"
+                return f"line {line or old_line} of {SCRIPT}.py has {now}, where it had {before}. {advice}"
         return None
 
 
@@ -411,8 +413,8 @@ class Graphed:
     """
 
     WARM_UP_CALLS = 3
-    VERIFY_EVERY = 997  # calls. A prime, so that it comes to every phase of a schedule.
-    in_use: set["Graphed"] = set()
+    VERIFY_EVERY = 9973  # calls. A prime, so that it comes to every phase of a schedule.
+    graphs: dict["Graphed", Any] = {}  # which a run clears: the cyclic collector might free one inside a later capture
 
     def __init__(self, function: Callable[..., Tensor], enabled: bool = True) -> None:
         self.function = function
@@ -421,7 +423,6 @@ class Graphed:
         self.calls = 0
         self.trace = Trace([], dry=False)  # of the latest warm-up call
         self.obstacle: str | None = None  # why the function runs directly
-        self.graph: Any = None
         self.stream: Any = None  # its own, so that it shares no library's workspace with another graph
         self.inputs: list[Tensor] = []  # the memory that the graph reads
         self.output = torch.empty(0)  # and writes
@@ -432,17 +433,22 @@ class Graphed:
             return self.function(*inputs)
         self.calls += 1
         if self.calls <= self.WARM_UP_CALLS:
-            return self.warm_up(inputs)
-        if self in self.in_use and self.calls % self.VERIFY_EVERY == 0:
+            output, trace = self.traced_call(inputs, dry=False)
+            if self.calls == self.WARM_UP_CALLS:  # the first call is no guide: it makes the optimiser's state
+                self.obstacle = trace.obstacle or trace.change_since(self.trace)
+            if self.obstacle:
+                print(f"{self.name} runs without a CUDA graph, and so more slowly: {self.obstacle}.", file=sys.stderr)
+            self.trace = trace
+            return output
+        if self in self.graphs and self.calls % self.VERIFY_EVERY == 0:
             self.verify()
         for captured, tensor in zip(self.inputs, inputs, strict=True):
             captured.copy_(tensor)
-        if self not in self.in_use:
-            self.graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(self.graph, stream=self.stream):  # records the kernels without running them
+        if self not in self.graphs:
+            self.graphs[self] = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(self.graphs[self], stream=self.stream):  # records the kernels without running them
                 self.output = self.function(*self.inputs)
-            self.in_use.add(self)
-        self.graph.replay()
+        self.graphs[self].replay()
         return self.output
 
     def traced_call(self, inputs: Sequence[Tensor], dry: bool) -> tuple[Tensor, Trace]:
@@ -454,22 +460,13 @@ class Graphed:
         torch.cuda.synchronize()
         return output, trace
 
-    def warm_up(self, inputs: tuple[Tensor, ...]) -> Tensor:
-        output, trace = self.traced_call(inputs, dry=False)
-        if self.calls == self.WARM_UP_CALLS:  # the first call is no guide: it makes the optimiser's state
-            self.obstacle = trace.obstacle or trace.change_since(self.trace)
-            if self.obstacle:
-                print(f"{self.name} runs without a CUDA graph, and so more slowly: {self.obstacle}.", file=sys.stderr)
-        self.trace = trace
-        return output
-
     def verify(self) -> None:
         """Exit if a direct call would no longer do what the graph does."""
         with torch.random.fork_rng([tensor.device for tensor in self.inputs[:1] if not tensor.is_cpu]):
             _, trace = self.traced_call(self.inputs, dry=True)
         if change := trace.change_since(self.trace):
             sys.exit(f"error: {self.name} has changed since its CUDA graph was captured: {change}; or pass --no-cuda-graphs")
-        self.in_use.remove(self)  # to be captured again, as that call gave the parameters other .grad tensors
+        del self.graphs[self]  # to be captured again, as that call gave the parameters other .grad tensors
 
 
 def cuda_graph(enabled: bool) -> Callable[[Callable[..., Tensor]], Graphed]:
@@ -478,7 +475,6 @@ def cuda_graph(enabled: bool) -> Callable[[Callable[..., Tensor]], Graphed]:
 
 
 # ---- Atari ------------------------------------------------------------------------------------------------------------------
-
 GAMES = [name.removeprefix("ALE/").removesuffix("-v5") for name in gym.registry if name.startswith("ALE/")]
 ID_FORMS = ("{}NoFrameskip-v4", "{}-v5", "ALE/{}-v5")  # the second is EnvPool's; only the third has sticky actions
 ENV_IDS = {form.format(game): game for game in GAMES for form in ID_FORMS}
@@ -487,20 +483,18 @@ ENV_IDS = {form.format(game): game for game in GAMES for form in ID_FORMS}
 SCORE_WRAPS = dict.fromkeys(["frogger", "keystone_kapers", "king_kong", "tutankham"], 10_000)
 SCORE_WRAPS |= dict.fromkeys(["carnival", "mr_do", "turmoil", "wizard_of_wor"], 100_000)
 
-REPLAYED = ("atlantis2", "miniature_golf")  # ALE saves only a part of these, so a restore repeats the playthrough's actions
+REPLAYED = ("atlantis2", "miniature_golf")  # ALE saves only a part of these, so a restore repeats the episode's actions
 
 
 class AtariProtocol(gym.Wrapper):
     """The usual DQN preprocessing, in one wrapper so that it reads few screens and can be saved.
 
-    An episode is one life, unless `episodic_life` is off. info["episode"] reports a whole game, with its unclipped score.
+    A lost life terminates, unless `episodic_life` is off. info["episode"] reports all lives, with the unclipped score.
     """
 
     def __init__(self, env: gym.Env, sticky: float, episodic_life: bool = True) -> None:
         super().__init__(env)
-        while isinstance(env, gym.wrappers.OrderEnforcing | gym.wrappers.PassiveEnvChecker):  # gym.make adds these
-            env = env.env
-        if isinstance(env, gym.Wrapper):
+        if not isinstance(env, ale_py.AtariEnv | gym.wrappers.OrderEnforcing):  # the second is what gym.make returns
             sys.exit(f"error: put {type(env).__name__} after AtariProtocol, which calls the emulator and would bypass it")
         self.observation_space = gym.spaces.Box(0, 255, (4, 84, 84), np.uint8)
         self.ale = env.get_wrapper_attr("ale")
@@ -514,7 +508,7 @@ class AtariProtocol(gym.Wrapper):
         self.score = 0
         self.length = 0
         self.playing = False
-        self.origin = b""  # in a game that is replayed, the emulator at the playthrough's start
+        self.origin = b""  # in a game that is replayed, the emulator at the episode's start
         self.pressed = bytearray()  # and each frame's action since then
 
     def play(self, action: int, frames: int = 4) -> tuple[np.ndarray, int, bool]:
@@ -544,7 +538,13 @@ class AtariProtocol(gym.Wrapper):
             self.playing = False
         return info
 
-    def new_game(self, seed: int | None) -> np.ndarray:
+    def next_life(self, info: dict[str, Any], seed: int | None = None) -> np.ndarray:
+        """Step past a lost life, or else start a new episode with 1 to 30 no-ops."""
+        if self.playing and seed is None and self.episodic_life:
+            screen, _, _ = self.play(0)
+            self.report_game_over(info)  # even that one step can end an episode
+            if self.playing:
+                return screen
         self.env.reset(seed=seed)
         if self.get_wrapper_attr("_game") in REPLAYED:
             self.origin = self.ale.cloneState(include_rng=True).serialize()
@@ -554,15 +554,6 @@ class AtariProtocol(gym.Wrapper):
         for _ in range(self.np_random.integers(1, 31)):
             screen, _, _ = self.play(0, frames=1)
         return screen
-
-    def next_life(self, info: dict[str, Any], seed: int | None = None) -> np.ndarray:
-        """Step past a lost life, or start a new game."""
-        if self.playing and seed is None and self.episodic_life:
-            screen, _, _ = self.play(0)
-            self.report_game_over(info)  # even that one step can end a game
-            if self.playing:
-                return screen
-        return self.new_game(seed)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
         info: dict[str, Any] = {}
@@ -604,8 +595,8 @@ class AtariProtocol(gym.Wrapper):
             self.ale.act(self.buttons[action])
 
 
-class Film(gym.Wrapper):
-    """Film the first minute of every 100,000 steps."""
+class VideoRecorder(gym.Wrapper):
+    """Record the first minute of every 100,000 steps."""
 
     def __init__(self, env: gym.Env, folder: Path) -> None:
         super().__init__(env)
@@ -624,9 +615,10 @@ class Film(gym.Wrapper):
 
     def write(self) -> None:
         if self.screens:
-            self.prefix.parent.mkdir(parents=True, exist_ok=True)
             path = f"{self.prefix}-step-{self.steps - len(self.screens)}.mp4"
-            imageio.mimwrite(path, self.screens, fps=15, macro_block_size=2)
+            with Ignoring(OSError):
+                self.prefix.parent.mkdir(parents=True, exist_ok=True)
+                imageio.mimwrite(path, self.screens, fps=15, macro_block_size=2)
             self.screens.clear()
 
     def close(self) -> None:
@@ -635,14 +627,9 @@ class Film(gym.Wrapper):
 
 
 def make_env(
-    env_id: str,
-    seed: int,
-    idx: int,
-    capture_video: bool,
-    run_name: str,
-    episodic_life: bool = True,
-    full_action_space: bool = False,
-) -> Callable[[], gym.Env]:
+    env_id: str, seed: int, idx: int, capture_video: bool, run_name: str,  # CleanRL's arguments
+    episodic_life: bool = True, full_action_space: bool = False,
+) -> Callable[[], gym.Env]:  # fmt: skip
     """Return a function that builds one environment. Videos go to videos/run_name, or to an absolute run_name."""
 
     def thunk() -> gym.Env:
@@ -652,7 +639,7 @@ def make_env(
         env = AtariProtocol(env, sticky=0.25 if env_id.startswith("ALE/") else 0.0, episodic_life=episodic_life)
         # Your own wrappers go here. A checkpoint holds their attributes, and env.np_random.
         if capture_video and idx == 0:
-            env = Film(env, Path("videos", run_name))
+            env = VideoRecorder(env, Path("videos", run_name))
         env.action_space.seed(seed)
         return env
 
@@ -673,11 +660,6 @@ class VectorOfOne(gym.vector.SyncVectorEnv):
         return observations, np.array([reward], float), np.array([terminated], bool), np.array([truncated], bool), infos
 
 
-class VectorOfSeveral(gym.vector.AsyncVectorEnv):
-    def step(self, actions: Any) -> tuple:
-        return super().step(np.asarray(actions).tolist())  # NumPy's own integers are slow to send to a process
-
-
 def make_envs(args: Args, run_dir: Path) -> tuple[Any, np.ndarray]:
     """Start the environments, in a process each if there are several. Return them and their first observations."""
     seeds = np.random.SeedSequence(args.seed).generate_state(args.num_envs).tolist()  # seed + idx would overlap
@@ -696,7 +678,7 @@ def make_envs(args: Args, run_dir: Path) -> tuple[Any, np.ndarray]:
         # The workers inherit blocked signals, so they outlive a Ctrl-C and can still be checkpointed.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
         try:
-            envs = VectorOfSeveral(builders, context="fork", autoreset_mode="SameStep")
+            envs = gym.vector.AsyncVectorEnv(builders, context="fork", autoreset_mode="SameStep")
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         for worker in envs.processes:
@@ -715,9 +697,7 @@ def close_envs(envs: Any) -> None:
 
 
 # ---- Checks of the flags and of the machine ---------------------------------------------------------------------------------
-
 FRAME_BYTES = 84 * 84
-NETWORK_BYTES = 7.2e6
 PROCESS_BYTES = 0.7e9  # Python, PyTorch, the networks and a batch
 EMULATOR_BYTES = 0.05e9
 GPU_OVERHEAD = 2.5e9  # all but the buffer: CUDA's libraries and workspaces, the graphs, the networks and a merge
@@ -742,6 +722,8 @@ def check_shared_flags(args: Args) -> None:
         hint = "".join(f" (nearest: {ids[game]})" for game in difflib.get_close_matches(typed_game, ids, n=1, cutoff=0.7))
         forms = "<Game>NoFrameskip-v4 or, for sticky actions, ALE/<Game>-v5"
         sys.exit(f"error: --env-id {args.env_id!r} is not accepted{hint}: only Atari games are supported, as {forms}")
+    counts = " ".join(field.name for field in fields(args) if field.type in (int, int | None))
+    require(args, counts, lambda x: not isinstance(x, float), "an int, written as in 400_000")
     require(args, "exp_name", lambda x: x and "/" not in x, "a name without a slash")
     require(args, "seed", lambda x: 0 <= x < 2**63, "between 0 and 2**63 - 1")
     require(args, "total_timesteps num_envs", lambda x: x >= 1, "at least 1")
@@ -753,10 +735,9 @@ def check_shared_flags(args: Args) -> None:
 
 def choose_device(args: Args) -> torch.device:
     """A GPU if there is one. Exit if it does not work, rather than train on the CPU for days."""
-    if not args.cuda or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
-        return torch.device("cpu")
+    is_wanted = args.cuda and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1")
     is_blind = not torch.version.cuda  # a build for the CPU counts no GPUs
-    if not torch.cuda.device_count() and not (is_blind and subprocess.getoutput("nvidia-smi -L").startswith("GPU")):
+    if not is_wanted or not (torch.cuda.device_count() or is_blind and subprocess.getoutput("nvidia-smi -L")[:3] == "GPU"):
         return torch.device("cpu")
     try:
         torch.ones(1, device="cuda").sum().item()
@@ -765,7 +746,7 @@ def choose_device(args: Args) -> torch.device:
         advice = "A CUDA 12 driver, or a V100 or older card, needs its cu126 build. To train on the CPU, pass --no-cuda."
         sys.exit(f"error: PyTorch {torch.__version__} cannot use this machine's GPU: {cause}\n{advice}")
     if "OMP_NUM_THREADS" not in os.environ:
-        torch.set_num_threads(1)  # further threads would only spin on the emulators' cores
+        torch.set_num_threads(1)  # further threads would only take the emulators' cores
     return torch.device("cuda")
 
 
@@ -773,7 +754,7 @@ def memory_limit(groups: Path = Path("/proc/self/cgroup"), root: Path = Path("/s
     """The bytes that the machine, the Slurm job, and this process's control groups or their parents allow it."""
     per_node = int(os.environ.get("SLURM_MEM_PER_NODE", 0))  # in MiB; 0 is no limit
     per_cpu = int(os.environ.get("SLURM_MEM_PER_CPU", 0)) * int(os.environ.get("SLURM_CPUS_ON_NODE", 0))
-    limits = [psutil.virtual_memory().total, (per_node or per_cpu) * 2**20]
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), (per_node or per_cpu) * 2**20]
     for name in re.findall(r"(?m)^\d+:(?:memory)?:/(.*)", groups.read_text() if groups.exists() else ""):
         for group in (Path(name), *Path(name).parents):
             for file in (root / group / "memory.max", root / "memory" / group / "memory.limit_in_bytes"):  # versions 2 and 1
@@ -782,32 +763,19 @@ def memory_limit(groups: Path = Path("/proc/self/cgroup"), root: Path = Path("/s
     return min(limit for limit in limits if limit)
 
 
-def device_with_room(device: torch.device, frames: int) -> torch.device:
-    if device.type == "cuda" and frames * FRAME_BYTES + GPU_OVERHEAD > torch.cuda.mem_get_info()[0]:
-        print("The GPU has no room for the replay buffer, which stays in host memory.")
-        return torch.device("cpu")
-    return device
-
-
-def check_memory(args: Args, device: torch.device) -> torch.device:
-    """Exit now if the run would outgrow its memory later. Return the device for a replay buffer's frames."""
-    place = getattr(args, "buffer_device", "cpu")  # PQN has no buffer
-    if place == "cuda" and device.type != "cuda":
-        sys.exit("error: --buffer-device cuda needs a GPU, and this run trains on the CPU")
-    if place == "cuda" or place == "auto" and device_with_room(device, vars(args)["buffer_size"]).type == "cuda":
-        return device
+def check_memory(args: Args, is_on_host: bool = True) -> None:
+    """Exit now if the run would outgrow its memory later. A GPU reserves a buffer's frames at once."""
     needed, limit = memory_needed(args) / 1e9, memory_limit() / 1e9
-    if needed > limit:
-        sys.exit(f"error: this run needs {needed:.1f} GB of memory, and the machine, container or job allows {limit:.1f} GB")
-    return torch.device("cpu")
+    if is_on_host and needed > limit:
+        sizes = vars(args).keys() & {"buffer_size", "memory_size", "num_steps", "num_envs"}
+        costliest = min(sorted(sizes), key=lambda name: memory_needed(replace(args, **{name: vars(args)[name] // 2 or 1})))
+        allowed = f"the machine, container or job allows {limit:.1f} GB"
+        sys.exit(f"error: this run needs {needed:.1f} GB of memory, and {allowed}. Lower {flag(costliest)}")
 
 
-# ---- Saved state ------------------------------------------------------------------------------------------------------------
+# ---- Saved state and its files ----------------------------------------------------------------------------------------------
 # A part is a NumPy generator, anything with a state_dict, or plain data other than a bare number or tuple.
 # Plain data is numbers, text, tensors and arrays, and lists, deques, tuples and dicts of plain data.
-# Anything else is refused at the start.
-
-
 def pack(value: Any) -> Any:
     """Rewrite plain data in the types that torch.load reads without running code."""
     if isinstance(value, np.ndarray | np.generic):
@@ -911,7 +879,7 @@ class Resumable(gym.ObservationWrapper):
         self.latest_obs: Any = None
         self.layers: list[gym.Wrapper] = []
         while isinstance(env, gym.Wrapper) and not isinstance(env, AtariProtocol):
-            if not isinstance(env, Film):  # filming may change between starts
+            if not isinstance(env, VideoRecorder):  # which may come or go when a run resumes
                 self.layers.append(env)
             env = env.env
         self.names = [type(layer).__name__ for layer in self.layers]
@@ -947,9 +915,6 @@ class Resumable(gym.ObservationWrapper):
         self.latest_obs = unpack(state["obs"])
 
 
-# ---- Files ------------------------------------------------------------------------------------------------------------------
-
-
 @contextmanager
 def failing_as(message: str) -> Iterator[None]:
     """Exit with one line, as a damaged file or a user's part can fail in any way."""
@@ -969,6 +934,18 @@ def to_bytes(state: Any) -> bytes:
     return file.getvalue()
 
 
+class Ignoring(suppress, ContextDecorator):
+    """Around output that only informs, such as a log, whose loss must not end a run."""
+
+
+def write_checkpoint(state: dict[str, Any], chunks: list[Tensor], file: io.BufferedRandom) -> None:
+    """The frames follow the rest in the same archive, a chunk at a time, so that memory never holds a second copy."""
+    torch.save(state, file)
+    with zipfile.ZipFile(file, "a") as archive:
+        for index, chunk in enumerate(chunks):
+            archive.writestr(f"archive/frames/{index}", zstandard.compress(chunk.cpu().numpy().data, level=1))
+
+
 def read_saved(path: Path, mmap: bool = True) -> dict[str, Any]:
     """Read config.json, a checkpoint, a snapshot or a model, without running any code from it."""
     with failing_as(f"{path} is damaged or not from these scripts, and was left as it is"):
@@ -978,59 +955,95 @@ def read_saved(path: Path, mmap: bool = True) -> dict[str, Any]:
             with zipfile.ZipFile(path) as archive:
                 if archive.testzip():  # torch.load skips the checksums
                     raise ValueError("wrong checksum")
-            saved = torch.load(path, "cpu", weights_only=True, mmap=mmap)
+                saved = torch.load(path, "cpu", weights_only=True, mmap=mmap)
+                if chunks := [archive.read(name) for name in archive.namelist() if name.startswith("archive/frames/")]:
+                    saved["rb"]["frames"] = chunks
         if saved.get("format_version", 1) > FORMAT_VERSION:
             sys.exit(f"error: {path} has format {saved['format_version']}, newer than this script's {FORMAT_VERSION}")
     return saved
 
 
-def read_code(folder: Path, file: str, code: dict[str, bytes]) -> dict[str, bytes]:
-    """Add to `code` the modules that its `file` imports from `folder`, and theirs, each by its path there."""
-    is_installed = any(folder.glob("*.dist-info"))  # the packages beside it are no part of it
-    for node in ast.walk(ast.parse(code[file])):
-        if isinstance(node, ast.Import | ast.ImportFrom) and not is_installed:
-            package = [*file.split("/")[: -node.level], node.module or ""] if isinstance(node, ast.ImportFrom) else []
-            paths = [Path(*".".join([*package, alias.name]).split(".")) for alias in node.names]
-            stems = [stem for path in paths for stem in (path, *path.parents[:-1])]
-            for module in (f"{stem}{ending}" for stem in stems for ending in (".py", "/__init__.py")):
-                if module not in code and (folder / module).is_file():
-                    code[module] = (folder / module).read_bytes()
-                    read_code(folder, module, code)
-    return code
+# ---- The code and its version -----------------------------------------------------------------------------------------------
+def own_folders(name: str) -> Iterator[Path]:
+    """Where Python finds a top-level module, unless that is part of Python or of an installed package."""
+    spec = None if name in ("__main__", "mmdqn_tools") else find_spec(name)
+    places = spec and (spec.submodule_search_locations or spec.has_location and [str(spec.origin)])
+    for folder in (Path(place).parent for place in places or []):
+        is_editable = folder.resolve() != Path(__file__).resolve().parent and any(distributions(name=name))
+        if not (is_editable or folder == Path(os.__file__).parent or any(folder.glob("*.dist-info"))):
+            yield folder
+
+
+def find_code(file: str, found: dict[str, Path]) -> dict[str, Path]:
+    """Add to `found` the user's modules that its `file` imports, and theirs, each under its path as a module."""
+    for node in ast.walk(ast.parse(found[file].read_bytes(), file)):
+        package = [*file.split("/")[: -node.level], node.module or ""] if isinstance(node, ast.ImportFrom) else []
+        for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else []:
+            name = Path(*".".join([*package, alias.name]).split("."))
+            candidates = [f"{stem}{end}" for stem in (name, *name.parents[:-1]) for end in (".py", "/__init__.py")]
+            for folder, module in product(own_folders(name.parts[0]), candidates):
+                if module not in found and (folder / module).is_file():
+                    found[module] = folder / module
+                    find_code(module, found)
+    return found
+
+
+def outline(node: Any) -> Any:
+    """A syntax tree without its docstrings and its seals. Unlike ast.dump, it is the same in every version of Python."""
+    match node:
+        case ast.Expr(ast.Constant(str())) | ast.Pass() | ast.Assign([ast.Name("SEALS")]):
+            return []
+        case ast.JoinedStr(values):  # Python 3.12 leaves empty strings in some f-strings
+            return "f", [part for part in outline(values) if part != ("Constant", {"value": ""})]
+        case ast.AST():
+            parts = {name: outline(value) for name, value in ast.iter_fields(node)}
+            return type(node).__name__, {name: part for name, part in parts.items() if part not in (None, [])}
+        case list():
+            return [item for item in map(outline, node) if item != []]
+    return node
+
+
+# The code is read now, as its files may be edited while it trains.
+CODE_PATHS = find_code(f"{SCRIPT}.py", {f"{SCRIPT}.py": Path(__file__)})
+CODE = {name: path.read_bytes() for name, path in CODE_PATHS.items()}
+MODULES = sorted(list(CODE)[1:])
+IS_STALE = compile(CODE[f"{SCRIPT}.py"], __file__, "exec", dont_inherit=True) != sys._getframe().f_code
+if IS_STALE or any(IMPORT_TIME < CODE_PATHS[name].stat().st_ctime < time.time() for name in MODULES):
+    sys.exit(f"error: {SCRIPT}.py or a module of yours was edited while Python loaded it. Repeat the command")
+
+SOURCE = CODE[f"{SCRIPT}.py"] + b"".join(f"\0{name}\0".encode() + CODE[name] for name in MODULES)
+SCRIPT_HASH = hashlib.sha256(SOURCE).hexdigest()[:12]  # which files these are
+OUTLINES = ascii([(name, outline(ast.parse(CODE[name]))) for name in sorted(CODE)])
+CODE_VERSION = hashlib.sha256(OUTLINES.encode()).hexdigest()[:12]  # what they mean
+
+# A script with its version among the seals is unedited, and resumes the runs of every release with its training version.
+TRAINING_VERSION = 1  # rises when results change
+SEALS = "ed1845f6b811 465a3ec19bc2 0421a85f8a8f a521ba7b487b 1d3bccd334e8"  # written by `make seal`
+RELEASED = """3e419fc6d1ac 3218fb8cfd69 25560ad1e754 b48bd5426d0b 568d5c41b105 c0c64ac4b8d3 f57321b425f2 84dcb8afae6e
+    cc9906b332b0 622d35c6536c f9afb8958bc1 c1f1c539fcb8 37b57483f3af fa0b610f3e2b b7caf8f75fd4 4e21ea48208a cba3a8cdde46
+    502aac5a31c6 7c9037b917f3 4da38376a0e7""".split()  # frozen: these had training version 1, but did not record it
 
 
 # ---- The run: its folder, checkpoint and logs -------------------------------------------------------------------------------
-
-FORMAT_VERSION = 2  # of the run folder and the checkpoint
+FORMAT_VERSION = 3  # of the run folder and the checkpoint
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
-SETUP = ("device", "threads", "script_hash", "versions")  # besides the flags, these decide a run's arithmetic
+SETUP = ("device", "threads", "versions", "script_hash", "code_version", "training_version")  # what trains, besides flags
 
-# These may change when a run is continued. All other flags define the run.
+# These may change when a run resumes. All other flags define the run.
 FREE_FLAGS = {"exp_name", "cuda", "track", "wandb_project_name", "wandb_entity", "capture_video", "save_model", "run_dir"}
 FREE_FLAGS |= {"checkpoint_minutes", "stop_at", "save_every", "cuda_graphs", "buffer_device", "accept_code_change"}
-
-# The code is read now, as its files may be edited while it trains.
-CODE = read_code(Path(__file__).resolve().parent, f"{SCRIPT}.py", {f"{SCRIPT}.py": Path(__file__).read_bytes()})
-SOURCE = CODE[f"{SCRIPT}.py"] + b"".join(f"\0{name}\0".encode() + CODE[name] for name in sorted(list(CODE)[1:]))
-SCRIPT_HASH = hashlib.sha256(SOURCE).hexdigest()[:12]
-
-# The five train as their earlier releases did, so they continue those runs unless they have been edited.
-RELEASED = "c0c64ac4b8d3 f57321b425f2 84dcb8afae6e cc9906b332b0 622d35c6536c".split()
-RELEASED += "f9afb8958bc1 c1f1c539fcb8 37b57483f3af fa0b610f3e2b b7caf8f75fd4".split()
-SEALS = "e53a32d9e446 0ec293ecf850 d37f9d6099ee 97f6f97430c0 cd507e9b1282"  # written by `make seal`
-IS_UNEDITED = hashlib.sha256(re.sub(rb"(?m)^SEALS = .*", b"", SOURCE)).hexdigest()[:12] in SEALS
 
 
 class Run:
     """What `train` talks to. It keeps the run's folder, counts the steps, and writes the logs and the checkpoints."""
 
     def __init__(self, args: Args, last_step: int | None = None) -> None:
-        name = f"{args.env_id.replace('/', '_')}__{args.exp_name}__{args.seed}__{int(time.time())}"
+        name = f"{args.env_id.replace('/', '_')}__{args.exp_name}__{args.seed}__{time.time_ns() // 1000}"
         self.args = args
         self.dir = Path(args.run_dir or f"runs/{name}")
         self.checkpoint = self.dir / "checkpoint.pt"
         self.model = self.dir / f"{args.exp_name}.cleanrl_model"
-        self.owner = f"{os.uname().nodename} {os.getpid()} {uuid.uuid4().hex}"
+        self.owner = f"{os.uname().nodename} {os.getpid()} {os.urandom(16).hex()}"
         self.config: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
             "script": SCRIPT,
@@ -1039,55 +1052,61 @@ class Run:
             "device": f"cuda ({torch.cuda.get_device_name()})" if args.cuda and torch.cuda.is_available() else "cpu",
             "threads": torch.get_num_threads(),
             "script_hash": SCRIPT_HASH,
+            "code_version": CODE_VERSION,
+            "training_version": TRAINING_VERSION if CODE_VERSION in SEALS else None,
             "earlier_setups": [],
-            "id": uuid.uuid4().hex,
+            "seconds": 0.0,  # of training before this process; `record` adds its own
+            "id": os.urandom(16).hex(),
             "finished": False,
             "paused": False,
         }
         self.global_step = 0
         self.last_step = last_step or args.total_timesteps
-        self.stop_step = min(args.stop_at or self.last_step, self.last_step)  # where this start ends
+        self.stop_step = min(args.stop_at or self.last_step, self.last_step)  # where this process ends
         self.stop_signal = 0
         self.losses: Tensor | None = None  # TD loss and mean Q of the latest batch, and then any values of your own
         self.games: list[tuple] = []  # the rows of episodes.csv
-        self.started = self.saved = self.reported = time.monotonic()  # this start, its latest checkpoint and progress.json
-        self.first_step = self.saved_step = self.reported_step = 0  # and their steps
-        self.snapshot_step = 0  # snapshots are up to date until this step
-        self.parts: dict[str, Any] = {}  # this and the next four come with `resume`
+        self.start_time = self.checkpoint_time = self.progress_time = time.monotonic()
+        self.start_step = self.checkpoint_step = self.progress_step = self.snapshot_step = 0
+        self.stale_logs: list[Path] = []  # of an attempt that died before its first checkpoint
+        self.parts: dict[str, Any] = {}  # this and the next three come with `resume`
         self.envs: Any = None
         self.writer: Any = None
-        self.csv: Any = None
         self.bar: Any = None
 
-        self.identify()  # before the lock, whose file would be left in somebody else's folder
+        self.check_folder()  # before the lock, whose file would be left in somebody else's folder
         with failing_as(f"cannot use --run-dir {self.dir}"):
             self.dir.mkdir(parents=True, exist_ok=True)
-            self.lock = open(self.dir / ".lock", "wb")
+            self.lock = open(self.dir / ".lock", "ab")
         try:
             fcntl.lockf(self.lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # ends with the process, however that dies
         except OSError as error:  # on a file system without locks, `write` keeps two processes apart
             if isinstance(error, BlockingIOError | PermissionError):
                 sys.exit(f"error: cannot use --run-dir {self.dir}: another process is training in it")
-        self.identify()  # and again, now that nobody can change it
+        self.check_folder()  # and again, now that nobody can change it
 
-    def identify(self) -> None:
-        """Exit unless the folder holds this run, or nothing that a run would write over."""
-        for path in filter(Path.exists, (self.dir / "config.json", self.checkpoint)):
+    def check_folder(self) -> None:
+        """Exit unless the folder holds this run, or nothing that a new run would write over or inherit."""
+        at_risk = [self.model, *self.dir.glob("snapshots/*")]
+        if path := next(filter(Path.exists, (self.dir / "config.json", self.checkpoint)), None):
             saved = read_saved(path)
-            self.adopt(saved, path)
-            if saved.get("global_step") and not saved["finished"] and not self.checkpoint.exists():
+            self.check_flags(saved, path)
+            if saved["finished"]:
+                self.check_code(saved)
+            if saved["finished"] or self.checkpoint.exists():
+                return
+            if saved.get("global_step"):
                 advice = "Put that back or, to start over, delete the folder or use another --run-dir."
                 sys.exit(f"error: {self.dir} reached step {saved['global_step']}, but its checkpoint.pt is gone. {advice}")
-            return
-        at_risk = [self.dir / "episodes.csv", self.model, *self.dir.glob("snapshots/*"), *self.dir.glob("*tfevents*")]
+            self.stale_logs = list(self.dir.glob(f"*tfevents*.{saved['id']}"))
+        else:
+            at_risk += [self.dir / "episodes.csv", self.dir / "progress.json", *self.dir.glob("*tfevents*")]
         for path in filter(Path.exists, at_risk):
-            sys.exit(f"error: cannot use --run-dir {self.dir}: it holds no run of these scripts, but it holds {path}")
+            sys.exit(f"error: cannot use --run-dir {self.dir}: it holds no run to resume, but it holds {path}")
 
-    def adopt(self, saved: dict[str, Any], path: Path) -> None:
-        """Carry on the run that `saved` describes, unless it is a different experiment."""
+    def check_flags(self, saved: dict[str, Any], path: Path) -> None:
         with failing_as(f"{path} is damaged or not from these scripts, as it lacks a key"):
-            script, flags = saved["script"], saved["args"]
-            self.config |= {"id": saved["id"], "finished": saved["finished"]}
+            script, flags, _, self.config["finished"] = (saved[key] for key in ("script", "args", "id", "finished"))
         if script != SCRIPT:
             sys.exit(f"error: {self.dir} holds a run of {script}, not of {SCRIPT}")
         old, new = json.loads(json.dumps(asdict(Args()) | flags, default=str)), self.config["args"]
@@ -1095,16 +1114,18 @@ class Run:
             changes = ", ".join(f"{flag(name)} {old[name]} (now {new[name]})" for name in changed)
             sys.exit(f"error: the run in {self.dir} was started with {changes}. Restore that, or use another --run-dir.")
 
-    def check_code(self, trained_by: str | None) -> None:
-        is_an_upgrade = IS_UNEDITED and trained_by in (None, *RELEASED)
-        if trained_by != SCRIPT_HASH and not is_an_upgrade and not self.args.accept_code_change:
-            own = self.dir / "code" / str(trained_by) / f"{SCRIPT}.py"
-            words = shlex.join(["python", str(own), *(sys.argv[1:] if __name__ == "__main__" else ["FLAGS"])])
-            way_back = f"run\n  {words}" if own.exists() else "restore it."
-            sys.exit(
-                f"error: the code has changed since it trained the run in {self.dir} (from {trained_by} to {SCRIPT_HASH}). "
-                f"To continue with the run's own code, {way_back}\nTo accept and record the change, add --accept-code-change."
-            )
+    def check_code(self, saved: dict[str, Any]) -> None:
+        trained_by = 1 if saved.get("script_hash") in (None, *RELEASED) else saved.get("training_version")
+        trains_alike = CODE_VERSION in SEALS and trained_by == TRAINING_VERSION
+        if trains_alike or saved.get("code_version") == CODE_VERSION or self.args.accept_code_change:
+            return
+        lines = [f"error: the code has changed since it trained the run in {self.dir}."]
+        if (own := self.dir / "code" / str(saved.get("script_hash"))).exists():
+            words = sys.argv[1:] if __name__ == "__main__" else ["FLAGS"]
+            lines[0] += " These resume it with its own code, and show the change:"
+            lines += ["  " + shlex.join(["python", str(own / f"{SCRIPT}.py"), *words])]
+            lines += ["  " + shlex.join(["diff", str(own / name), str(path)]) for name, path in CODE_PATHS.items()]
+        sys.exit("\n".join([*lines, "To train the new code, use another --run-dir, or add --accept-code-change."]))
 
     def load_model_if_asked(self, network: nn.Module) -> None:
         if self.args.load_model is not None and not self.checkpoint.exists():
@@ -1112,64 +1133,82 @@ class Run:
             with failing_as(f"the weights in {self.args.load_model} do not fit this network and game"):
                 network.load_state_dict(saved.get("q_network", saved))  # a model is the weights alone
 
-    def write(self, path: Path, content: bytes | dict[str, Any]) -> None:
+    def write_once(self, path: Path, content: bytes | Callable, mode: int = 0o666) -> None:
         """Replace a file in one step, so that a kill or a full disk leaves the previous one whole."""
-        unfinished = self.dir / f"{uuid.uuid4().hex}.partial"
+        unfinished = self.dir / f"{os.urandom(16).hex()}.partial"
         try:
-            with open(unfinished, "wb") as file:
-                file.write(content) if isinstance(content, bytes) else torch.save(content, file)
+            with open(unfinished, "w+b", opener=partial(os.open, mode=mode)) as file:
+                file.write(content) if isinstance(content, bytes) else content(file)
                 file.flush()
-                os.fsync(file.fileno())
-            if (self.dir / ".owner").read_text() != self.owner:
+                try:
+                    os.fsync(file.fileno())
+                except OSError as error:
+                    if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS):  # some file systems have no fsync
+                        raise
+            if path.name != ".owner" and (self.dir / ".owner").read_text() != self.owner:
                 sys.exit(f"error: another process has taken over {self.dir}, so this one stops")
             path.parent.mkdir(parents=True, exist_ok=True)
             unfinished.replace(path)
-        except (OSError, RuntimeError) as error:  # torch.save hides the OSError behind a RuntimeError
-            sys.exit(f"error: cannot write {path}: {error.__context__ or error}. Any earlier copy is intact.")
         finally:
             unfinished.unlink(missing_ok=True)
 
+    def write(self, path: Path, content: bytes | Callable, mode: int = 0o666) -> None:
+        for seconds in (0, 1, 2, 4, 8):  # an error of a network disk often passes
+            time.sleep(seconds)
+            try:
+                return self.write_once(path, content, mode)
+            except (OSError, RuntimeError) as error:  # torch.save hides the OSError behind a RuntimeError
+                cause = str(error.__context__ or error)
+        sys.exit(f"error: cannot write {path}: {cause}. Any earlier copy is intact.")
+
+    def record(self) -> dict[str, Any]:
+        """The config as of this step. Its count of episodes tells a reader whether episodes.csv is whole."""
+        earlier = self.config["seconds"]  # unknown for a run from before format 3
+        seconds = None if earlier is None else round(earlier + time.monotonic() - self.start_time, 1)
+        return self.config | {"global_step": self.global_step, "games": len(self.games), "seconds": seconds}
+
     def write_config(self) -> None:
-        self.config |= {"global_step": self.global_step, "games": len(self.games)}  # which tells that episodes.csv is whole
-        self.write(self.dir / "config.json", json.dumps(self.config, indent=2).encode())
+        self.write(self.dir / "config.json", json.dumps(self.record(), indent=2).encode())
+
+    def write_episodes(self) -> None:
+        rows = [("global_step", "episodic_return", "episodic_length", "q_value"), *self.games]
+        self.write(self.dir / "episodes.csv", "".join(",".join(map(str, row)) + "\n" for row in rows).encode())
 
     def write_progress(self, running: bool, error: str | None = None) -> float:
         """Return the steps per second since the previous call."""
-        speed = (self.global_step - self.reported_step) / (time.monotonic() - self.reported)
-        self.reported, self.reported_step = time.monotonic(), self.global_step
+        speed = (self.global_step - self.progress_step) / (time.monotonic() - self.progress_time)
+        self.progress_time, self.progress_step = time.monotonic(), self.global_step
         progress = dict(running=running, time=time.time(), global_step=self.global_step, last_step=self.last_step, error=error)
-        self.write(self.dir / "progress.json", json.dumps(progress | {"steps_per_second": speed or None}).encode())
+        with Ignoring(OSError):
+            self.write_once(self.dir / "progress.json", json.dumps(progress | {"steps_per_second": speed or None}).encode())
         return speed
 
     def state(self) -> dict[str, Any]:
-        with failing_as("a checkpoint cannot hold the environment"):
-            state = {"envs": self.envs.get_attr("snapshot"), "wrappers": self.envs.get_attr("saved_wrappers")}
-        for name, part in self.parts.items():
-            with failing_as(f"a checkpoint cannot hold the part {name!r}"):
-                state[name] = get_state(part)
-        return state
-
-    def rehearse(self, parts: dict[str, Any]) -> None:
-        """Save each part and read it back, while the buffer is still empty, so that a fault shows now and not in an hour."""
+        """What a checkpoint holds. The first call comes before training, so that a fault shows then and not in an hour."""
         if self.envs is not self.envs.unwrapped:
             sys.exit(f"error: a checkpoint cannot hold {type(self.envs).__name__}; wrap the single environment, in make_env")
-        self.state()
-        for name, part in parts.items():
+        state = self.record() | {"losses": self.losses, "games": self.games}
+        with failing_as("a checkpoint cannot hold the environment"):
+            state |= {"envs": self.envs.get_attr("snapshot"), "wrappers": self.envs.get_attr("saved_wrappers")}
+        for name, part in self.parts.items():
             with failing_as(f"a checkpoint cannot hold the part {name!r}"):
-                if name in ("games", "losses", "global_step", "wrappers", "global_generators", *self.config):
+                if name in state:
                     raise ValueError("it has one of its own by that name. Give yours another")
                 if part is None or isinstance(part, int | float | str | bytes | tuple | np.generic):
                     raise TypeError(f"a bare {type(part).__name__} cannot be restored in place. Keep it in a list or a dict")
-                to_bytes(get_state(part))
+                state[name] = get_state(part)
+                if not self.writer:  # the buffer is still empty
+                    to_bytes(state[name])
+        return state
 
-    def load(self, obs: np.ndarray) -> None:
+    def load_checkpoint(self, obs: np.ndarray) -> None:
         device = next(self.parts["q_network"].parameters()).device
         state = read_saved(self.checkpoint, mmap=device.type == "cuda")
-        self.adopt(state, self.checkpoint)
-        self.check_code(state.get("script_hash"))
+        self.check_flags(state, self.checkpoint)
+        self.check_code(state)
         if (needed := state["versions"]["ale-py"]) != version("ale-py"):
             sys.exit(f"error: {self.checkpoint} needs ale-py=={needed}, as saved emulators differ between versions")
-        self.config["earlier_setups"] = state.get("earlier_setups", [])
+        self.config |= {"id": state["id"], "seconds": state.get("seconds"), "earlier_setups": state.get("earlier_setups", [])}
         if any(state.get(key) != self.config[key] for key in SETUP):
             self.config["earlier_setups"].append({key: state.get(key) for key in SETUP} | {"until_step": state["global_step"]})
 
@@ -1184,87 +1223,81 @@ class Run:
                 if name not in state or set_state(part, state[name], device) is not part:
                     raise ValueError("it is new, or its type or shape has changed")
         self.losses = copy.deepcopy(state["losses"])  # lets go of the mapped file
-        self.global_step = state["global_step"]
-        self.first_step = self.saved_step = self.reported_step = self.snapshot_step = self.global_step
+        self.games, self.global_step = state["games"], state["global_step"]
+        self.start_step = self.checkpoint_step = self.progress_step = self.snapshot_step = self.global_step
 
     @contextmanager
     def resume(self, envs: Any, obs: np.ndarray, **parts: Any) -> Iterator[SummaryWriter]:
         """Restore `envs`, `obs` and `parts` in place from any checkpoint, keep the logs open, and then finish or pause."""
         self.envs = envs
-        self.parts = parts | {"games": self.games, "global_generators": GlobalGenerators()}
+        self.parts = parts | {"global_generators": GlobalGenerators()}
         with self.lock, ExitStack() as stack:
             stack.callback(close_envs, envs)
-            stack.callback(Graphed.in_use.clear)
-            self.rehearse(parts)
+            stack.callback(Graphed.graphs.clear)
+            self.state()
             if self.checkpoint.exists():
-                self.load(obs)
+                self.load_checkpoint(obs)
             self.check_training()
             for number in STOP_SIGNALS:
                 if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
                     previous = signal.signal(number, lambda received, _: setattr(self, "stop_signal", received))
                     stack.callback(signal.signal, number, previous)
             self.take_folder()
-            stack.enter_context(self.recording_the_end())
-            if self.args.track:
-                stack.enter_context(mirror_to_wandb(self))
+            stack.push(self.record_the_end)
             self.open_logs(stack)
             yield self.writer
-            self.bar.close()
-            if self.stop_step <= self.global_step < self.last_step:
-                self.pause()
-            else:
-                self.finish()
+            is_paused = self.stop_step <= self.global_step < self.last_step
+            self.bar.write(self.pause() if is_paused else self.finish())
 
     def take_folder(self) -> None:
-        (self.dir / ".owner").write_text(self.owner)
-        for leftover in self.dir.glob("*.partial"):
+        self.write(self.dir / ".owner", self.owner.encode())
+        for leftover in (*self.stale_logs, *self.dir.glob("[0-9a-f]" * 32 + ".partial")):
             leftover.unlink(missing_ok=True)
-        for name, source in CODE.items():  # the tools load this copy, and it can continue the run
-            self.write(self.dir / "code" / SCRIPT_HASH / name, source)
+        for name, source in CODE.items():  # the tools load this copy, and it can resume the run
+            self.write(self.dir / "code" / SCRIPT_HASH / name, source, CODE_PATHS[name].stat().st_mode & 0o666)
         self.write_config()
         self.write_progress(running=True)
         setup = f"device {self.config['device']}, threads {self.config['threads']}, script {SCRIPT_HASH}"
         print(f"Training {SCRIPT} on {self.args.env_id} from step {self.global_step} in {self.dir}: {setup}", flush=True)
 
-    @contextmanager
-    def recording_the_end(self) -> Iterator[None]:
-        cause = None
-        try:
-            yield
-        except (SystemExit, Exception) as error:
-            if isinstance(error, EOFError | ConnectionError) and self.args.num_envs > 1:  # a death shows only as a broken pipe
-                cause = f"an emulator's process died, most often for want of memory. Repeat with --run-dir {self.dir}"
-                sys.exit(f"error: {cause}")
-            if not isinstance(getattr(error, "code", None), int):  # which is the exit after a signal
-                cause = (str(error) if isinstance(error, SystemExit) else repr(error)).removeprefix("error: ").split("\n")[0]
-            raise
-        finally:
-            with suppress(SystemExit):  # the disk is full, or the folder is another process's
-                self.write_progress(running=False, error=cause)
+    def record_the_end(self, _kind: Any, error: BaseException | None, _traceback: Any) -> None:
+        cause = str(error).removeprefix("error: ") if isinstance(error, SystemExit) else repr(error)
+        if isinstance(error, EOFError | ConnectionError) and self.args.num_envs > 1:  # by its broken pipe
+            cause = f"an emulator's process died, most often for want of memory. Repeat with --run-dir {self.dir}"
+        has_failed = error and not isinstance(getattr(error, "code", None), int)  # a signal's exit has a number
+        with suppress(SystemExit):  # the folder may be another process's
+            self.write_progress(running=False, error=cause.split("\n")[0] if has_failed else None)
+        if isinstance(error, EOFError | OSError):  # of the machine, such as a full disk
+            sys.exit(f"error: {cause}")
 
     def open_logs(self, stack: ExitStack) -> None:
         """Go on from this step, and drop whatever a killed process logged after it."""
+        suffix = stack.enter_context(mirror_to_wandb(self)) if self.args.track else ""
         purge_step = self.global_step + 1 if self.global_step else 0
-        suffix = f".{self.config['id']}"
-        self.writer = stack.enter_context(SummaryWriter(self.dir, purge_step=purge_step, filename_suffix=suffix))
-        rows = [("global_step", "episodic_return", "episodic_length", "q_value"), *self.games]
-        self.write(self.dir / "episodes.csv", "".join(map(csv_line, rows)).encode())
-        self.csv = stack.enter_context(open(self.dir / "episodes.csv", "a", buffering=1))
-        self.bar = stack.enter_context(tqdm(initial=self.global_step, total=self.last_step, unit="step", disable=None))
-        self.started = self.saved = self.reported = time.monotonic()
+        writer: Any = SummaryWriter(self.dir, purge_step=purge_step, filename_suffix=f"{suffix}.{self.config['id']}")
+        self.writer = stack.enter_context(writer)
+        events = writer.file_writer.event_writer._general_file_writer
+        events.write = Ignoring(OSError)(events.write)  # one error would end TensorBoard's thread, and then the run
+        cells = {name: re.sub(r"[|<&*`(\\\n]", lambda c: f"&#{ord(c[0])};", str(x)) for name, x in vars(self.args).items()}
+        table = ["|param|value|", "|-|-|", *(f"|{name}|{cell}|" for name, cell in cells.items())]
+        writer.add_text("hyperparameters", "\n".join(table), self.global_step)
+        self.write_episodes()
+        self.bar = stack.enter_context(tqdm(initial=self.global_step, total=self.last_step, disable=None, leave=False))
+        self.start_time = self.checkpoint_time = self.progress_time = time.monotonic()
 
     def recent_return(self) -> str:
         scores = [score for _, score, _, _ in self.games[-20:]]
-        return f"mean return {np.mean(scores):.2f} over the last {len(scores)} games" if scores else "no game has ended"
+        return f"mean return {np.mean(scores):.2f} over the last {len(scores)} episodes" if scores else "no episode has ended"
 
     def log_step(self, infos: dict[str, Any]) -> None:
-        """Count a step of every environment, and log the games that ended in it or in the reset after it."""
+        """Count a step of every environment, and log the episodes that ended in it or in the reset after it."""
         for info in (infos.get("final_info", {}), infos):
             for idx in np.flatnonzero(info["_episode"]).tolist() if "episode" in info else []:
                 step = self.global_step + idx + 1
                 score, length = float(info["episode"]["r"][idx]), int(info["episode"]["l"][idx])
                 self.games.append((step, score, length, "" if self.losses is None else self.losses[1].item()))
-                self.csv.write(csv_line(self.games[-1]))
+                with Ignoring(OSError), open(self.dir / "episodes.csv", "a") as file:  # the checkpoint has the row too
+                    print(*self.games[-1], sep=",", file=file)
                 self.writer.add_scalar("charts/episodic_return", score, step)
                 self.writer.add_scalar("charts/episodic_length", length, step)
                 self.bar.set_postfix_str(self.recent_return(), refresh=False)
@@ -1272,7 +1305,7 @@ class Run:
         self.bar.update(self.args.num_envs)
 
     def log_losses(self) -> None:
-        speed = (self.global_step - self.first_step) / (time.monotonic() - self.started)
+        speed = (self.global_step - self.start_step) / (time.monotonic() - self.start_time)
         self.writer.add_scalar("charts/SPS", speed, self.global_step)
         if self.losses is not None:
             td_loss, q_value, *_ = self.losses.tolist()
@@ -1280,11 +1313,11 @@ class Run:
                 self.check_training()
             self.writer.add_scalar("losses/td_loss", td_loss, self.global_step)
             self.writer.add_scalar("losses/q_values", q_value, self.global_step)
-        if time.monotonic() - self.reported >= 60:
+        if time.monotonic() - self.progress_time >= 60:
             speed = self.write_progress(running=True)
             left = tqdm.format_interval((self.last_step - self.global_step) / speed)
-            if self.bar.disable:  # the output goes to a file or a pipe, whose loss must not end the run
-                with suppress(OSError):
+            if self.bar.disable:  # the output goes to a file or a pipe
+                with Ignoring(OSError):
                     print(f"step {self.global_step:,}: {speed:.0f} steps/s, {self.recent_return()}, {left} left", flush=True)
 
     def check_training(self) -> None:
@@ -1292,89 +1325,95 @@ class Run:
         for tensor in (self.losses, *self.parts["q_network"].parameters()):
             if tensor is not None and not tensor.isfinite().all():
                 sys.exit(f"error: the loss or the weights are non-finite at step {self.global_step}; any checkpoint is kept")
-        for graphed in list(Graphed.in_use):
+        for graphed in list(Graphed.graphs):
             graphed.verify()
 
     def save_snapshot(self) -> None:
         """The networks and any lists of copies of their weights, without what only training needs."""
         self.check_training()
         names = self.parts["q_network"].state_dict().keys()
-        state = self.config | {"global_step": self.global_step}
+        state = self.record()
         for name, part in self.parts.items():
             are_copies = isinstance(part, list | deque) and all(isinstance(x, dict) and x.keys() <= names for x in part)
             if isinstance(part, nn.Module) or are_copies:
                 state.setdefault(name, get_state(part))
-        self.write(self.dir / "snapshots" / f"step_{self.global_step:09d}.pt", state)
+        self.write(self.dir / "snapshots" / f"step_{self.global_step:09d}.pt", partial(torch.save, state))
 
-    def save(self) -> None:
+    def save_checkpoint(self) -> None:
         self.check_training()
         self.writer.flush()
-        self.write(self.checkpoint, self.config | {"global_step": self.global_step, "losses": self.losses} | self.state())
-        os.fsync(self.csv.fileno())
+        state = self.state()
+        chunks = state["rb"].pop("frames", []) if hasattr(self.parts.get("rb"), "filled_chunks") else []
+        self.write(self.checkpoint, partial(write_checkpoint, state, chunks))
         self.write_config()
-        self.saved, self.saved_step = time.monotonic(), self.global_step
+        self.checkpoint_time, self.checkpoint_step = time.monotonic(), self.global_step
 
     def checkpoint_if_due(self) -> None:
+        is_due = time.monotonic() - self.checkpoint_time >= 60 * self.args.checkpoint_minutes
         every = self.args.save_every
         if every and (self.global_step // every > self.snapshot_step // every or self.global_step >= self.last_step):
             self.save_snapshot()
+            is_due |= not self.checkpoint_step  # a run cannot start over beside its snapshots
         self.snapshot_step = self.global_step
-        if self.stop_signal or time.monotonic() - self.saved >= 60 * self.args.checkpoint_minutes:
-            self.save()
+        if is_due or self.stop_signal:
+            self.save_checkpoint()
             if self.stop_signal:  # it may have come during the save
-                self.bar.close()
-                advice = f"To continue, repeat the command with --run-dir {self.dir}"
-                with suppress(OSError):  # after a SIGHUP, the terminal is gone
-                    print(f"Stopped and saved at step {self.global_step}. {advice}", file=sys.stderr)
+                advice = f"To resume, repeat the command with --run-dir {self.dir}"
+                with Ignoring(OSError):  # after a SIGHUP, the terminal is gone
+                    self.bar.write(f"Stopped and saved at step {self.global_step}. {advice}", file=sys.stderr)
                 sys.exit(128 + self.stop_signal)
 
-    def pause(self) -> None:
-        if self.saved_step < self.global_step:
-            self.save()
+    def pause(self) -> str:
+        if self.checkpoint_step < self.global_step:
+            self.save_checkpoint()
         self.config["paused"] = True
         self.write_config()
-        print(f"Paused at step {self.global_step}. To go on, repeat the command with --run-dir {self.dir} and no --stop-at")
+        return f"Paused at step {self.global_step}. To resume, repeat the command with --run-dir {self.dir} and no --stop-at"
 
-    def finish(self) -> None:
+    def save_model(self) -> None:
+        """A plain state_dict. Its metadata, which load_state_dict ignores, has no paths, as people share models."""
+        network = self.parts["q_network"]
+        weights = network.state_dict()
+        weights.update({name: value.cpu().contiguous() for name, value in weights.items()})
+        record = {key: self.config[key] for key in ("format_version", "id", "script", *SETUP)}
+        flags = {name: x for name, x in self.config["args"].items() if name not in ("run_dir", "load_model", "wandb_entity")}
+        record["args"] = {name: x for name, x in flags.items() if not re.search(r"(^|[\s'=:,])[/~]", str(x))}
+        with suppress(Exception), torch.no_grad():  # lets the tools test their network, if it is of a kind that they play
+            network = copy.deepcopy(network).eval()
+            noise = self.envs.single_observation_space.sample()
+            observations = torch.tensor(np.stack([self.envs.get_attr("latest_obs")[0], noise]))
+            q_values = [network(observations.to(next(network.parameters()).device)) for _ in range(8)]  # it may draw noise
+            record["probe"] = {"observations": observations, "q_values": torch.stack(q_values).cpu()}
+        weights._metadata["__run__"] = record
+        self.write(self.model, partial(torch.save, weights))
+
+    def finish(self) -> str:
         self.check_training()
         if self.args.save_model:
-            weights = self.parts["q_network"].state_dict()
-            weights.update({name: value.cpu().contiguous() for name, value in weights.items()})
-            record = {key: self.config[key] for key in ("format_version", "id", "script", "script_hash")}
-            flags = {k: v for k, v in self.config["args"].items() if k not in ("run_dir", "load_model", "wandb_entity")}
-            weights._metadata["__run__"] = record | {"args": flags}  # load_state_dict ignores it
-            self.write(self.model, weights)
+            self.save_model()
         self.writer.flush()
-        os.fsync(self.csv.fileno())
+        self.write_episodes()
         self.config["finished"] = True
         self.write_config()  # the mark of completion comes last, and only then may the checkpoint go
         self.checkpoint.unlink(missing_ok=True)
-        print(f"Finished {self.global_step} steps: {self.recent_return()}")
-
-
-def csv_line(row: tuple) -> str:
-    return ",".join(map(str, row)) + "\n"
+        return f"Finished {self.global_step} steps: {self.recent_return()}"
 
 
 @contextmanager
-def mirror_to_wandb(run: Run) -> Iterator[None]:
-    """Send to Weights & Biases what any SummaryWriter opened in here logs, and the videos."""
-    from unittest.mock import patch
-
+def mirror_to_wandb(run: Run) -> Iterator[str]:
+    """Send Weights & Biases the videos, and what a SummaryWriter logs if its file's name ends in what this yields."""
     import wandb
-    from wandb.integration import tensorboard
 
     old_videos = set(run.dir.glob("videos/*.mp4"))
     # With sync_tensorboard=True, W&B links the event file into the folder that it watches, and reads it over and over.
-    tensorboard.patch(save=False, root_logdir=str(run.dir))
+    wandb.tensorboard.patch(save=False, root_logdir=str(run.dir))
     try:
         place: dict = dict(project=run.args.wandb_project_name, entity=run.args.wandb_entity, name=run.dir.name, dir=run.dir)
         host = wandb.init(**place, id=run.config["id"], resume="allow", config=run.config["args"]).settings.host
-        with patch("socket.gethostname", lambda: host):  # W&B reads only event files with this name, which WANDB_HOST sets
-            yield
+        yield f".tfevents.{int(time.time())}.{host}"  # W&B looks for this in the name, and WANDB_HOST changes its host
     finally:
         close_envs(run.envs)  # completes the last video
-        tensorboard.unpatch()
+        wandb.tensorboard.unpatch()
         try:
             for video in sorted(set(run.dir.glob("videos/*.mp4")) - old_videos):
                 wandb.log({"videos": wandb.Video(str(video), format="mp4")})
@@ -1383,11 +1422,8 @@ def mirror_to_wandb(run: Run) -> Iterator[None]:
             with suppress(Exception):
                 wandb.teardown()  # or it would fail again at exit
             error.__traceback__ = error.__context__ = None  # W&B keeps the error, and ALE would report a leak
-            print(f"warning: W&B may lack this start's last logs ({error!r}); {run.dir} has them all", file=sys.stderr)
+            print(f"warning: W&B may lack the last logs ({error!r}); {run.dir} has them all", file=sys.stderr)
 
 
 if __name__ == "__main__":
-    try:
-        train(tyro.cli(Args, description=__doc__))
-    except OSError as error:  # a full disk, most often
-        sys.exit(f"error: {error}")
+    train(tyro.cli(Args, description=__doc__))
