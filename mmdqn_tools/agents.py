@@ -1,9 +1,11 @@
 """Open saved weights with the network and the environment of the script that trained them."""
 
 import dataclasses
+import enum
 import inspect
 import typing
-from functools import cache
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from types import ModuleType, SimpleNamespace, UnionType
 from typing import Any
@@ -12,10 +14,11 @@ import gymnasium as gym
 import torch
 from torch import Tensor, nn
 
-from mmdqn_tools.scripts import import_script
-from mmdqn_tools.weights import Saved, check_belongs, config_in, find_code, find_weights, hash_of_code, read_saved, run_folder
+from mmdqn_tools import runs
+from mmdqn_tools.weights import Saved, check_belongs, config_in, find_script, find_weights, own_config, read_saved, run_folder
 
 PROTOCOL = {"episodic_life": True, "full_action_space": False}  # as it is in a run that does not record these
+CPU_ROUNDING, GPU_ROUNDING = 0.001, 0.03  # of the largest Q-value. A GPU's convolutions keep 10 bits.
 
 
 @dataclasses.dataclass
@@ -31,27 +34,19 @@ class Agent:
         return build_env(self.script, self.args, seed)
 
 
-@cache
-def open_script(path: Path, code_hash: str) -> ModuleType:
-    """Once for each hash, however many snapshots need it."""
-    try:
-        script = import_script(path)
-    except Exception as error:  # a variant may import what is not installed here
-        advice = ". If that module lies beside the original script, name the original with --script"
-        raise ValueError(f"cannot import {path}: {error!r}{advice if isinstance(error, ImportError) else ''}") from error
-    if missing := [name for name in ("Args", "QNetwork", "make_env") if not hasattr(script, name)]:
-        raise ValueError(f"{path} lacks {', '.join(missing)}; start it from a copy of one of the five")
-    return script
-
-
 def as_type(kind: Any, value: Any) -> Any:
-    """config.json holds a tuple as a list, and a Path as text."""
+    """The reverse of runs.as_recorded."""
     origin, inner = typing.get_origin(kind) or kind, typing.get_args(kind)
     if origin is typing.Annotated:
         return as_type(inner[0], value)
     if origin in (typing.Union, UnionType):
         for option in inner:
             value = as_type(option, value)
+    elif origin is typing.Literal or isinstance(origin, enum.EnumType):
+        return next((choice for choice in inner or origin if runs.as_recorded(choice) == value), value)
+    elif dataclasses.is_dataclass(origin) and isinstance(origin, type) and isinstance(value, dict):
+        hints = typing.get_type_hints(origin)
+        return origin(**{name: as_type(hints[name], item) for name, item in value.items()})
     elif origin is Path and isinstance(value, str):
         return Path(value)
     elif origin in (tuple, list) and isinstance(value, tuple | list):
@@ -84,9 +79,9 @@ def game_of_bare_model(path: Path, env_id: str | None) -> str:
     named = folder.name.split("__")[0]
     if named.endswith("-v5") and "__" in folder.name and (folder.parent.name == "ALE" or not env_id):
         cause = "CleanRL trains that with sticky actions at 16 frames a step, and these scripts play 4"
-        raise ValueError(f"{path} is from a run of ALE/{named}: {cause}")
+        raise UserError(f"{path} is from a run of ALE/{named}: {cause}")
     if not env_id and not named.endswith("NoFrameskip-v4"):
-        raise ValueError(f"nothing says which game {path} plays; pass --env-id")
+        raise UserError(f"nothing says which game {path} plays; pass --env-id")
     return env_id or named
 
 
@@ -94,12 +89,12 @@ def build_env(script: ModuleType, args: Any, seed: int) -> gym.Env:
     options = named_arguments(script.make_env, args, after=5)
     for name, default in PROTOCOL.items():
         if getattr(args, name, default) != default and not options.keys() & {name, "args"}:
-            raise ValueError(f"this agent needs {name}={not default}, which make_env in {script.__file__} does not take")
+            raise UserError(f"this agent needs {name}={not default}, which make_env in {script.__file__} does not take")
     try:
         return script.make_env(args.env_id, seed, 0, False, "", **options)()
     except (KeyError, gym.error.Error) as error:
         forms = "The five take <Game>NoFrameskip-v4 or, for sticky actions, ALE/<Game>-v5."
-        raise ValueError(f"{script.__name__} cannot make the game {args.env_id!r} ({error!r:.100}). {forms}") from error
+        raise UserError(f"{script.__name__} cannot make the game {args.env_id!r} ({error!r:.100}). {forms}") from error
 
 
 def build_network(script: ModuleType, args: Any, env: gym.Env) -> nn.Module:
@@ -108,7 +103,7 @@ def build_network(script: ModuleType, args: Any, env: gym.Env) -> nn.Module:
         return script.QNetwork(envs, **named_arguments(script.QNetwork, args, after=1))
     except TypeError as error:
         advice = "Name each argument after a flag."
-        raise ValueError(f"cannot build the network of {script.__file__}: {error}. {advice}") from error
+        raise UserError(f"cannot build the network of {script.__file__}: {error}. {advice}") from error
 
 
 def misfits(network: nn.Module, weights: dict[str, Tensor]) -> list[str]:
@@ -124,12 +119,34 @@ def misfits(network: nn.Module, weights: dict[str, Tensor]) -> list[str]:
 def filled_network(path: Path, script: ModuleType, args: Any, weights: dict[str, Tensor], env: gym.Env) -> nn.Module:
     network, actions = build_network(script, args, env), int(env.action_space.n)  # type: ignore[attr-defined]
     if wrong := misfits(network, weights):
-        raise ValueError(f"{path} does not fit {script.__name__} on {args.env_id}, which has {actions} actions: {wrong[0]}")
+        raise UserError(f"{path} does not fit {script.__name__} on {args.env_id}, which has {actions} actions: {wrong[0]}")
     network.load_state_dict(weights)
     network.requires_grad_(False).eval()
     q_values = network(torch.as_tensor(env.observation_space.sample())[None])
     if getattr(q_values, "shape", None) != (1, actions):
-        raise ValueError(f"cannot play {path}: the forward method of its QNetwork must return one Q-value for each action")
+        raise UserError(f"cannot play {path}: the forward method of its QNetwork must return one Q-value for each action")
+    return network
+
+
+def gives_back(recorded: Tensor, draws: list[Tensor], rounding: float) -> bool:
+    """Both are (draws, observations, actions). A network that draws noise is allowed its own spread."""
+    found = torch.stack(draws).float()
+    spread = torch.maximum(recorded.std(dim=0), found.std(dim=0, correction=0)).amax(dim=1, keepdim=True)
+    gap = (found.mean(dim=0) - recorded.mean(dim=0)).abs()
+    return bool((gap <= rounding * recorded.abs().max() + 4 * spread).all())
+
+
+def proven_network(path: Path, script: ModuleType, args: Any, saved: Saved, env: gym.Env) -> nn.Module:
+    """Weights can fit a wrong network, so a final model records its Q-values on two observations."""
+    build = partial(filled_network, path, script, args, saved["q_network"], env)
+    network = build()
+    if "probe" in saved and saved["probe"]["observations"].shape[1:] == env.observation_space.shape:
+        observations, recorded = saved["probe"]["observations"], saved["probe"]["q_values"].float()
+        rounding = CPU_ROUNDING if saved["device"] == "cpu" else GPU_ROUNDING
+        if not gives_back(recorded, [network(observations)], rounding):
+            if not gives_back(recorded, [build()(observations) for _ in recorded], rounding):  # noise may be drawn in __init__
+                cause = f"the network of {script.__name__} does not give the Q-values that it recorded"
+                raise UserError(f"{path} was trained in another network: {cause}. Use the run's own code, with --trust-code.")
     return network
 
 
@@ -150,7 +167,7 @@ def load_agent(
     env: gym.Env | None = None,
     trust_code: bool = False,
 ) -> Agent:
-    """Open a run folder, a model, a snapshot or a checkpoint, or raise ValueError with the cause.
+    """Open a run folder, a model, a snapshot or a checkpoint, or raise UserError with the cause.
 
     The game and the script are the run's, unless given. No code from the run folder is run without `trust_code`.
     `env` is a game of your own, for whose spaces the network is built.
@@ -158,22 +175,24 @@ def load_agent(
     given = Path(path)
     path = find_weights(given)
     saved = read_saved(path)
-    config = saved if "args" in saved else config_in(run_folder(path))
+    in_folder = config_in(run_folder(path)) if given.is_dir() or "args" not in saved else own_config(path, saved)
+    config = saved if "args" in saved else in_folder
     if given.is_dir() or ("args" not in saved and not script):
-        check_belongs(path, saved, config_in(run_folder(path)))
+        check_belongs(path, saved, in_folder)
     if env is None:
         game = (env_id or config["args"]["env_id"]) if config else game_of_bare_model(path, env_id)
         if ":" in game and not (env_id or trust_code):
-            raise ValueError(f"the game of {path}, {game!r}, makes Gymnasium import a module; that needs --trust-code")
-    code = find_code(path, config, Path(script) if script else None, trust_code)
-    module = open_script(code.absolute(), hash_of_code(code))
-    args, weights = restore_args(module, config.get("args", {})), saved["q_network"]
-    if env is not None:
-        return Agent(path, module, args, saved, filled_network(path, module, args, weights, env))
-
-    args.env_id = game
-    if not config:
-        choose_action_space(module, args, weights)
-    with build_env(module, args, 0) as own_env:
-        network = filled_network(path, module, args, weights, own_env)
+            raise UserError(f"the game of {path}, {game!r}, makes Gymnasium import a module; that needs --trust-code")
+    module = find_script(path, config, Path(script) if script else None, trust_code)
+    args = restore_args(module, in_folder.get("args", {}) | config.get("args", {}))  # a model leaves out the paths
+    if env is None:
+        args.env_id = game
+        if not config:
+            choose_action_space(module, args, saved["q_network"])
+    with nullcontext(env) if env else build_env(module, args, 0) as spaces:
+        network = proven_network(path, module, args, saved, spaces)
+        if script and "global_step" in saved and in_folder:  # a snapshot has no Q-values, but its run's model has
+            for model in runs.models(run_folder(path)):
+                if (final := read_saved(model)).get("id") == saved["id"]:
+                    proven_network(model, module, args, final, spaces)
     return Agent(path, module, args, saved, network)

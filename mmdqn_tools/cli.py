@@ -10,6 +10,8 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
+from mmdqn_tools import UserError
+
 TOOLS = {
     "sweep": "train many runs, on this machine or on Slurm",
     "status": "show how each run of a study is going",
@@ -102,13 +104,11 @@ def main(words: list[str] | None = None) -> None:
     except KeyboardInterrupt:
         say_stopped()
         sys.exit(128 + (signals[0] if signals else signal.SIGINT))
-    except Exception as error:
+    except (UserError, OSError) as error:  # anything else is a bug, and shows its traceback
         if isinstance(error, BrokenPipeError) and output_is_closed():
             sys.exit(128 + signal.SIGPIPE)
         if sys.flags.dev_mode:
             raise
-        if isinstance(error, OSError | ValueError):
-            sys.exit(f"error: {error}")
-        sys.exit(f"error: {error!r:.300}. Set PYTHONDEVMODE=1 to see where.")
+        sys.exit(f"error: {error}")
     finally:
         drop_unwritable_output()

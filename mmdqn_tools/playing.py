@@ -13,9 +13,9 @@ class Step(NamedTuple):
     observation: np.ndarray  # before the action
     q_values: np.ndarray
     reward: float  # as training sees it: clipped
-    terminated: bool  # the game is over or, with episodic lives, a life was lost
+    terminated: bool  # the episode is over or, with episodic lives, a life was lost
     truncated: bool  # the time limit
-    scores: list[float]  # of the games that ended in this step, or in the reset after it
+    scores: list[float]  # of the episodes that ended in this step, or in the reset after it
 
 
 def seed_global_generators(seed: int) -> None:

@@ -12,6 +12,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from mmdqn_tools import UserError
+
 SEPARATORS = ",;\t|"
 NO_SCORE = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "--", "–", "—"}
 
@@ -22,16 +24,16 @@ Row = tuple[int, list[str]]  # line number and cells
 
 
 def read_text(path: Path) -> str:
-    """Raise ValueError for a file past a limit of size, before it can fill the memory."""
+    """Raise UserError for a file past a limit of size, before it can fill the memory."""
     with open(path, "rb") as file:
         data = file.read(MOST_BYTES + 1)
     if len(data) > MOST_BYTES:
-        raise ValueError(f"it has over {MOST_BYTES // 10**6} MB, which is the limit for a CSV file")
+        raise UserError(f"it has over {MOST_BYTES // 10**6} MB, which is the limit for a CSV file")
     text = data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
     if text.count("\n") + max(map(text.count, SEPARATORS)) > MOST_CELLS:
-        raise ValueError(f"it has over {MOST_CELLS:,} cells, which is the limit for a CSV file")
+        raise UserError(f"it has over {MOST_CELLS:,} cells, which is the limit for a CSV file")
     if any(max(map(line.count, SEPARATORS)) >= MOST_COLUMNS for line in re.findall(rf"(?m)^.{{{MOST_COLUMNS},}}", text)):
-        raise ValueError(f"it has over {MOST_COLUMNS:,} columns, which is the limit for a CSV file")
+        raise UserError(f"it has over {MOST_COLUMNS:,} columns, which is the limit for a CSV file")
     return text
 
 
@@ -59,7 +61,7 @@ def find_header(text: str, columns: Sequence[str]) -> tuple[str, list[str], int]
             if len(closest) == len(columns):
                 return separator, header, line
     missing = ", ".join(name for name in columns if name not in closest)
-    raise ValueError(f"no header with the columns {', '.join(columns)} (missing: {missing})")
+    raise UserError(f"no header with the columns {', '.join(columns)} (missing: {missing})")
 
 
 def rows_below(text: str, separator: str, header: list[str], header_line: int) -> Iterator[Row]:
@@ -99,19 +101,19 @@ def number(text: str, decimal: str) -> float | None:
 def common_mark(cells: Iterable[tuple[int, str, str]], separator: str, given: str | None, advice: str) -> str:
     """The one decimal mark under which every (line, meaning, text) is a number. Commas between cells suggest a point.
 
-    Raise ValueError if there is none, or if two give different values. `advice` says how to settle the latter.
+    Raise UserError if there is none, or if two give different values. `advice` says how to settle the latter.
     """
     marks, doubt = [given] if given else [".", ","], None
     for line, meaning, text in cells:
         values = {mark: value for mark in marks if (value := number(text, mark)) is not None}
         if not values:
             convention = f" with {marks[0]!r} as the decimal mark" if len(marks) == 1 and re.search(r"\d[.,]\d", text) else ""
-            raise ValueError(f"line {line}: the {meaning} {text!r} is not a finite number{convention}")
+            raise UserError(f"line {line}: the {meaning} {text!r} is not a finite number{convention}")
         marks = list(values)
         if not doubt and len(set(values.values())) == 2 and (separator != "," or "," in text):
             doubt = f"line {line}: the {meaning} {text!r} may be {values['.']:g} or {values[',']:g}; {advice}"
     if doubt and len(marks) == 2:
-        raise ValueError(doubt)
+        raise UserError(doubt)
     return marks[0]
 
 
@@ -120,11 +122,11 @@ def numbers_of(text: str, required: Sequence[str], optional: tuple[str, ...]) ->
     separator, header, header_line = find_header(text, required)
     wanted = {index: name for index, name in enumerate(header) if name in required or name.startswith(optional)}
     if len(set(wanted.values())) < len(wanted):
-        raise ValueError("two of its columns have one name")
+        raise UserError("two of its columns have one name")
     cells = []
     for line, row in rows_below(text, separator, header, header_line):
         if any(row[len(header) :]):
-            raise ValueError(f"line {line} has more cells than the header")
+            raise UserError(f"line {line} has more cells than the header")
         padded = row + [""] * len(header)
         cells += [(line, name, padded[index]) for index, name in wanted.items()]
     filled = (cell for cell in cells if cell[2].casefold() not in NO_SCORE)

@@ -1,4 +1,4 @@
-"""Play each snapshot of each run, and write diagnostics.csv into the run's folder. Repeat the command to continue.
+"""Play each snapshot of each run, and write diagnostics.csv into the run's folder. Repeat the command to resume.
 
 Usage: mmdqn diagnose RUN_OR_STUDY --games 10
 """
@@ -14,15 +14,16 @@ import torch
 import tyro
 from tqdm import tqdm
 
-from mmdqn_tools import runs
+from mmdqn_tools import UserError, runs
 from mmdqn_tools.agents import Agent, load_agent
 from mmdqn_tools.diagnose.readings import print_readings, require_copies
 from mmdqn_tools.diagnose.table import Table
 from mmdqn_tools.diagnose.targets import RULES, Rule, target_measures
 from mmdqn_tools.diagnose.values import Experience, experience, value_measures
-from mmdqn_tools.measuring import Flags, check_writable, going_on_after, raise_if_any, results_folder, runs_below
+from mmdqn_tools.measurement.batch import Failures, Flags, check_writable, origin_of, results_folder, runs_below, script_for
 from mmdqn_tools.playing import play_steps, seed_global_generators
-from mmdqn_tools.weights import config_in, find_code, find_weights, origin_of, read_saved
+from mmdqn_tools.versions import is_unedited, versions_of
+from mmdqn_tools.weights import config_in, find_script, find_weights, read_saved
 
 STATES = 512  # on which the target is compared with the online network
 
@@ -38,6 +39,7 @@ class Task(NamedTuple):
     table: Table
     step: int
     weights: Path
+    script: Path | None  # if --script serves it
     games: int
 
 
@@ -53,42 +55,40 @@ def weights_of(folder: Path, config: runs.Config) -> list[Path]:
     return [find_weights(folder)] if config["finished"] and runs.models(folder) else list(folder.glob("checkpoint.pt"))
 
 
-def plan(folder: Path, args: Args, failures: list[Path]) -> tuple[Table, list[Task]] | None:
+def plan(folder: Path, args: Args, failures: Failures) -> tuple[Table, list[Task]] | None:
     """A file that is damaged, or of another run, is named and left out."""
     config = config_in(folder)
     files = weights_of(folder, config) if config else []
     if not files:
         print(f"{folder} {'holds no weights' if config else 'has no config.json'}, and is left out")
         return None
-    find_code(files[-1], config, args.script, args.trust_code)  # one refusal for the run, and not one for each snapshot
+    script = script_for(folder, args.runs, args)
+    find_script(files[-1], config, script, args.trust_code)  # one refusal for the run, and not one for each snapshot
     paths, origins = {}, {}
     for path in files:
-        with going_on_after(path, failures):
+        with failures.going_on_after(path):
             step = config.get("global_step", config["args"]["total_timesteps"]) if path.suffix != ".pt" else step_of(path)
-            origins[step] = origin_of(path, config, args.script, args.trust_code)
+            origins[step] = origin_of(path, script, args.trust_code)
             paths[step] = path
-    hashes = {*runs.script_hashes(config), *(origin.script for origin in origins.values())}
-    is_unedited = hashes <= runs.unedited_hashes(config["script"])
-    rule = RULES.get(config["script"]) if is_unedited else args.rule
+    versions = {*versions_of(folder, config), *(origin.version for origin in origins.values())}
+    rule = RULES.get(config["script"]) if len(versions) == 1 and is_unedited(*versions) else args.rule
     table = Table(results_folder(folder, args.runs, args.out), args, rule, origins)
-    table.read(config, has_snapshots=bool(runs.snapshots(folder)))
-    return table, [
-        Task(table, step, paths[step], games) for step in sorted(table.origins) if (games := table.games_to_play(step))
-    ]
+    table.read(folder, config)
+    games = {step: table.games_to_play(step) for step in sorted(table.origins)}
+    return table, [Task(table, step, paths[step], script, count) for step, count in games.items() if count]
 
 
 def play(agent: Agent, games: int, args: Args) -> Experience:
     seed_global_generators(args.seed)
     with agent.make_env(args.seed) as env:
-        seen = experience(play_steps(agent.network, env, args.epsilon, args.seed), games, STATES, args.seed)
-    return seen
+        return experience(play_steps(agent.network, env, args.epsilon, args.seed), games, STATES, args.seed)
 
 
 @torch.no_grad()
 def measure(task: Task, args: Args, device: torch.device) -> dict[str, float]:
-    agent = load_agent(task.weights, script=args.script, trust_code=args.trust_code)
+    agent = load_agent(task.weights, script=task.script, trust_code=args.trust_code)
     if agent.saved.get("global_step", task.step) != task.step:
-        raise ValueError(f"it holds step {agent.saved['global_step']}, not {task.step}")
+        raise UserError(f"it holds step {agent.saved['global_step']}, not {task.step}")
     agent.network.to(device)
     seen = play(agent, task.games, args)
     states = torch.tensor(np.stack(seen.states), device=device)
@@ -103,20 +103,20 @@ def compare_readings(args: Args, draws: int = 5) -> None:
 
 
 def diagnose(args: Args) -> None:
-    """If any file or run fails, raise ValueError once the others are done."""
+    """If any file or run fails, raise UserError once the others are done."""
     args.check(args.runs)
     if args.runs.is_file():
         compare_readings(args)
         return
-    failures: list[Path] = []
+    failures = Failures()
     tables, tasks = [], []
     for folder in runs_below(args.runs):
-        with going_on_after(folder, failures):
+        with failures.going_on_after(folder):
             if planned := plan(folder, args, failures):
                 tables.append(planned[0])
                 tasks += planned[1]
-    if not tables and not failures:
-        raise ValueError(f"there is no run with saved weights in or below {args.runs}")
+    if not tables and not failures.by_cause:
+        raise UserError(f"there is no run with saved weights in or below {args.runs}")
     check_writable(sorted({task.table.folder for task in tasks}))
 
     device = torch.device("cuda" if args.cuda and torch.cuda.is_available() else "cpu")
@@ -124,7 +124,7 @@ def diagnose(args: Args) -> None:
     done = sum(len(table.origins) for table in tables) - len(tasks)
     print(f"Rows: {done} already computed, {len(tasks)} to do on {device}.", flush=True)
     for task in tqdm(tasks, unit="row", disable=None):
-        with going_on_after(task.weights, failures):
+        with failures.going_on_after(task.weights):
             row = measure(task, args, device)
             task.table.add(task.step, row, task.games)
             tqdm.write(f"{task.table.folder}, step {task.step}: score {row['score']:.1f}")
@@ -132,7 +132,7 @@ def diagnose(args: Args) -> None:
     for table in tables:
         if table.rule is None and any(map(table.lacks_age, table.rows)):
             print(f"{table.folder}: target_age and the shares are empty, as its script is a variant and no --rule was given")
-    raise_if_any(failures)
+    failures.raise_if_any()
 
 
 def main(words: list[str]) -> None:

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mmdqn_tools import UserError
 from mmdqn_tools.agents import Agent
 from mmdqn_tools.diagnose.merge import Params, layer_share, layers, merge_weights
 
@@ -13,7 +14,7 @@ READINGS = ("absolute", "relative", "uniform")
 def require_copies(agent: Agent) -> list[Params]:
     memory = agent.saved.get("memory", [])
     if len(memory) < 2:
-        raise ValueError(f"{agent.path} holds fewer than two of MM-DQN's copies")
+        raise UserError(f"{agent.path} holds fewer than two of MM-DQN's copies")
     return memory
 
 
@@ -29,7 +30,9 @@ def print_readings(agent: Agent, states: Tensor, samples: list[Tensor]) -> None:
         return torch.func.functional_call(agent.network, newest | changes, states)
 
     newest_q = q_values({})
-    figures = np.zeros((len(groups), len(READINGS), 4))
+    with torch.enable_grad():
+        slopes = torch.func.grad(lambda params: q_values(params).amax(1).mean())(newest)
+    figures = np.zeros((len(groups), len(READINGS), 5))
     for sample in samples:
         sensitivities = merge_weights(script, agent.network, memory, sample, uniform=False)
         ones = merge_weights(script, agent.network, memory, sample, uniform=True)
@@ -41,16 +44,18 @@ def print_readings(agent: Agent, states: Tensor, samples: list[Tensor]) -> None:
             for row, names in enumerate(groups.values()):
                 q = q_values({name: merged[name] for name in names})
                 distance = (q - newest_q).abs().mean() / newest_q.abs().mean()
-                shift = (q.amax(1) - newest_q.amax(1)).mean() / newest_q.amax(1).abs().mean()
-                changed = (q.argmax(1) != newest_q.argmax(1)).float().mean()
-                figures[row, column] += [layer_share(shares, names), distance.item(), shift.item(), changed.item()]
-    figures *= 100 / len(samples)
+                first_order = sum((slopes[name] * (merged[name] - newest[name])).sum().item() for name in names)
+                shift = (q.amax(1) - newest_q.amax(1)).mean().item()
+                changed = (q.argmax(1) != newest_q.argmax(1)).float().mean().item()
+                figures[row, column] += [100 * layer_share(shares, names), 100 * distance.item(), first_order, shift, changed]
+    figures /= len(samples)
 
     step = agent.saved["global_step"]
-    print(f"Step {step:,}, {len(memory)} copies, mean max Q {newest_q.amax(1).mean():.2f}. In percent:\n")
-    print("| Merged layer |", " | ".join(f"{name}: share | distance" for name in READINGS), "|")
-    print("|---" * 7 + "|")
-    for layer, row_figures in zip(groups, figures, strict=True):
-        print(f"| {layer} |", " | ".join(f"{value:.2f}" for value in row_figures[:, :2].ravel()), "|")
-    for reading, (_, _, moved, differ) in zip(READINGS, figures[-1], strict=True):
-        print(f"{reading}: max Q moves by {moved:+.1f}%, and the greedy action changes in {differ:.0f}% of the states")
+    print(f"Step {step:,}, {len(memory)} copies, mean max Q {newest_q.amax(1).mean():.2f}.")
+    print("Shares and distances are in percent. A shift is the first-order change of the mean max Q.\n")
+    print("| Merged layer |", " | ".join(f"{name}: share | distance | shift" for name in READINGS), "|")
+    print("|---" * 10 + "|")
+    for layer, readings in zip(groups, figures, strict=True):
+        print(f"| {layer} |", " | ".join("{:.2f} | {:.2f} | {:+.4f}".format(*cells) for cells in readings), "|")
+    for reading, (*_, moved, differ) in zip(READINGS, figures[-1], strict=True):
+        print(f"{reading}: max Q moves by {moved:+.4f}, and the greedy action changes in {differ:.0%} of the states")

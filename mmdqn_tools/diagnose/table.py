@@ -6,9 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from mmdqn_tools import runs
+from mmdqn_tools import UserError, runs
 from mmdqn_tools.diagnose.targets import Rule
-from mmdqn_tools.measurements import (
+from mmdqn_tools.measurement.batch import Flags
+from mmdqn_tools.measurement.stored import (
     COPY_MEASURES,
     DIAGNOSTICS,
     MEASURES,
@@ -20,7 +21,7 @@ from mmdqn_tools.measurements import (
     read_diagnostics,
     run_id,
 )
-from mmdqn_tools.measuring import Flags
+from mmdqn_tools.versions import setups_of, version_of
 
 
 class Table:
@@ -34,14 +35,19 @@ class Table:
         self.rows: dict[int, dict[str, float]] = {}
         self.records: dict[int, dict[str, Any]] = {}  # what each row is from
 
-    def read(self, config: runs.Config, has_snapshots: bool) -> None:
-        """Keep the stored rows that fit. Raise ValueError if another would be lost."""
+    def read(self, run: Path, config: runs.Config) -> None:
+        """Keep the stored rows that fit. Raise UserError if another would be lost."""
         if not (self.folder / DIAGNOSTICS).exists():
             return
         try:
             stored = read_diagnostics(self.folder)
         except ValueError as error:  # it may hold rows whose weights are gone
-            raise ValueError(f"{error}. Mend it, or move it away.") from error
+            raise UserError(f"{error}. Mend it, or move it away.") from error
+        has_snapshots = bool(runs.snapshots(run))
+        own_code = [
+            Origin(script=setup.get("script_hash") or "", version=version_of(run, setup)) for setup in setups_of(config)
+        ]
+        codes = [origin._replace(run="", weights="") for origin in self.origins.values()] + own_code
         for step, row in stored.table.to_dict("index").items():
             origin = stored.origin(step)
             is_foreign = difference(origin, Origin(run_id(config)))
@@ -49,19 +55,19 @@ class Table:
                 if difference(origin, Origin(weights=self.origins[step].weights)):
                     del self.origins[step]  # the row is of a deleted snapshot, which held more than the final model does
             record = {"games": stored.settings.get("games", 0)} | stored.records.get(step, {})
-            other = is_foreign or self.misfit(stored, step, config)
+            other = is_foreign or self.misfit(stored, step, codes)
             if not other and step in self.origins and record["games"] < self.flags.games and self.rule is None:
                 other = "a rule that --rule must now name" if pd.notna(row["target_age"]) else None
             if not other:
                 self.rows[step], self.records[step] = row, record
             elif step not in self.origins and not is_foreign:
                 advice = f"Write elsewhere with --out, or move {DIAGNOSTICS} away."
-                raise ValueError(f"step {step} of its {DIAGNOSTICS} is from {other}, and its weights are gone. {advice}")
+                raise UserError(f"step {step} of its {DIAGNOSTICS} is from {other}, and its weights are gone. {advice}")
             elif not self.flags.replace:
                 advice = "Pass --replace to measure it again, or --out to write elsewhere."
-                raise ValueError(f"step {step} of its {DIAGNOSTICS} is from {other}. {advice}")
+                raise UserError(f"step {step} of its {DIAGNOSTICS} is from {other}. {advice}")
 
-    def misfit(self, stored: Diagnostics, step: int, config: runs.Config) -> str | None:
+    def misfit(self, stored: Diagnostics, step: int, codes: list[Origin]) -> str | None:
         """What a stored row of this run is from, if not from what a new one would be."""
         epsilon, seed = stored.settings.get("epsilon"), stored.settings.get("seed")
         if (epsilon, seed) != (self.flags.epsilon, self.flags.seed):
@@ -71,9 +77,8 @@ class Table:
             return f"--rule {rule}"
         if step in self.origins:
             return difference(stored.origin(step), self.origins[step])
-        hashes = [origin.script for origin in self.origins.values()] if self.flags.script else runs.script_hashes(config)
-        differences = [difference(stored.origin(step), Origin(script=code or "")) for code in hashes]
-        return differences[0] if differences and all(differences) else None
+        differences = [difference(stored.origin(step), code) for code in codes]
+        return differences[0] if all(differences) else None
 
     def games_to_play(self, step: int) -> int:
         """0 if the row is done."""

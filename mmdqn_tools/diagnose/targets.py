@@ -6,9 +6,10 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
+from mmdqn_tools import UserError
 from mmdqn_tools.agents import Agent
 from mmdqn_tools.diagnose.merge import Params, layer_share, layers, merge_age, merge_shares
-from mmdqn_tools.measurements import SHARE
+from mmdqn_tools.measurement.stored import SHARE
 
 AGE_STATES = 64  # a merge's age takes two derivatives of the network for each copy
 
@@ -68,7 +69,7 @@ def target_measures(agent: Agent, states: Tensor, rule: Rule | None) -> dict[str
         return {}
     is_averaged, memory = "averaged_network" in agent.saved, merged_copies(agent)
     if rule and (is_averaged != (rule == "average") or (rule == "merge" and memory is None)):
-        raise ValueError(f"its networks are not those of --rule {rule}")
+        raise UserError(f"its networks are not those of --rule {rule}")
     # Stored copies that hold only parameters run in this network, whose buffers are those of the last update.
     network = copy.deepcopy(agent.network)
     network.load_state_dict(agent.saved["target_network"])
@@ -78,7 +79,7 @@ def target_measures(agent: Agent, states: Tensor, rule: Rule | None) -> dict[str
         target_network.load_state_dict(agent.saved["averaged_network"])
     online, target = agent.network(states), target_network(states)
     if not target.isfinite().all():
-        raise ValueError("its target network gives NaN or infinite Q-values")
+        raise UserError("its target network gives NaN or infinite Q-values")
     measures = {
         "target_gap": (target.amax(dim=1) - online.amax(dim=1)).mean().item(),
         "target_disagreement": (target.argmax(dim=1) != online.argmax(dim=1)).double().mean().item(),

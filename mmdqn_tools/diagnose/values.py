@@ -1,4 +1,4 @@
-"""Play whole games, and compare the predicted Q-values with the returns that followed."""
+"""Play whole episodes, and compare the predicted Q-values with the returns that followed."""
 
 import math
 from collections.abc import Iterable
@@ -20,12 +20,12 @@ class Experience:
     rewards: list[float] = field(default_factory=list)
     terminations: list[bool] = field(default_factory=list)
     truncations: list[bool] = field(default_factory=list)
-    scores: list[float] = field(default_factory=list)  # one for each game
+    scores: list[float] = field(default_factory=list)  # one for each episode
     states: list[np.ndarray] = field(default_factory=list)  # in random order
 
 
 def experience(steps: Iterable[Step], games: int, states: int, seed: int) -> Experience:
-    """Follow `steps` for whole games. All their states could take gigabytes, so a reservoir keeps a sample."""
+    """Follow `steps` for whole episodes. All their states could take gigabytes, so a reservoir keeps a sample."""
     rng = np.random.default_rng([seed, 1])
     seen = Experience()
     for count, step in enumerate(steps, start=1):

@@ -3,7 +3,7 @@
 Usage: mmdqn evaluate RUN_OR_MODEL --games 10 --video agent.gif
        mmdqn evaluate STUDY --games 30
 
-A study gets an evaluation.csv in each run's folder. Repeat the command to continue.
+A study gets an evaluation.csv in each run's folder. Repeat the command to resume.
 """
 
 import itertools
@@ -16,10 +16,10 @@ import torch
 import tyro
 from scipy import stats
 
-from mmdqn_tools import runs
+from mmdqn_tools import UserError, runs
 from mmdqn_tools.agents import load_agent
 from mmdqn_tools.evaluate.study import evaluate_study
-from mmdqn_tools.measuring import Flags, check_writable, holds_a_run, runs_below
+from mmdqn_tools.measurement.batch import Flags, check_writable, holds_a_run, runs_below
 from mmdqn_tools.playing import play_steps, seed_global_generators
 
 STEPS_PER_SECOND = 15
@@ -29,7 +29,7 @@ STEPS_PER_SECOND = 15
 class Args(Flags):
     agent: tyro.conf.Positional[Path]  # a study, a run folder, a .cleanrl_model (also CleanRL's), a snapshot or a checkpoint
     env_id: str | None = None  # by default, the one that the agent was trained on
-    video: Path | None = None  # film the first playthrough into this .mp4 or .gif
+    video: Path | None = None  # record the first episode in this .mp4 or .gif
     video_seconds: float = 120.0  # longest video, in game time
     workers: int | None = None  # runs of a study that play at once; by default, one for each core
 
@@ -37,21 +37,21 @@ class Args(Flags):
 def check_args(args: Args) -> None:
     args.check(args.agent)
     if not args.video_seconds > 0:
-        raise ValueError(f"--video-seconds must be positive, not {args.video_seconds}")
+        raise UserError(f"--video-seconds must be positive, not {args.video_seconds}")
     if args.video and (args.video.suffix.lower() not in (".mp4", ".gif") or not args.video.parent.is_dir()):
-        raise ValueError(f"--video must be an .mp4 or a .gif in a folder that exists, not {args.video}")
+        raise UserError(f"--video must be an .mp4 or a .gif in a folder that exists, not {args.video}")
     if args.video:
         check_writable([args.video.parent], "--video")
     if args.workers is not None and args.workers < 1:
-        raise ValueError(f"--workers must be at least 1, not {args.workers}")
+        raise UserError(f"--workers must be at least 1, not {args.workers}")
 
 
 def summarise(scores: list[float]) -> str:
     mean, count = np.mean(scores), len(scores)
     if count == 1:
-        return f"mean {mean:.2f} over 1 game (an interval needs two)"
+        return f"mean {mean:.2f} over 1 episode (an interval needs two)"
     margin = stats.t.ppf(0.975, count - 1) * stats.sem(scores)
-    return f"mean {mean:.2f} over {count} games, 95% t-interval {mean - margin:.2f} to {mean + margin:.2f}"
+    return f"mean {mean:.2f} over {count} episodes, 95% t-interval {mean - margin:.2f} to {mean + margin:.2f}"
 
 
 def write_video(path: Path, frames: list) -> None:
@@ -69,17 +69,17 @@ def evaluate_one(args: Args) -> list[float]:
     scores: list[float] = []
     frames: list = []
 
-    def film() -> None:
+    def record() -> None:
         if args.video and not scores and len(frames) < args.video_seconds * STEPS_PER_SECOND:
             frames.append(env.render())
 
     seed_global_generators(args.seed)
     with agent.make_env(args.seed) as env:
         print(f"{agent.path} on {agent.args.env_id}, epsilon {args.epsilon}")
-        steps = play_steps(agent.network, env, args.epsilon, args.seed, film)
+        steps = play_steps(agent.network, env, args.epsilon, args.seed, record)
         for score in itertools.islice((score for step in steps for score in step.scores), args.games):
             scores.append(score)
-            print(f"game {len(scores)}: {score:.0f}", flush=True)
+            print(f"episode {len(scores)}: {score:.0f}", flush=True)
     print(summarise(scores))
     if args.video:
         write_video(args.video, frames)
@@ -94,10 +94,10 @@ def evaluate(args: Args) -> list[float]:
     folders = [] if is_one_agent else runs_below(args.agent)
     if not folders:
         if args.out:
-            raise ValueError(f"--out is for a folder of runs, and the scores of {args.agent} are only printed")
+            raise UserError(f"--out is for a folder of runs, and the scores of {args.agent} are only printed")
         return evaluate_one(args)
     if args.env_id or args.video:
-        raise ValueError(f"{'--video' if args.video else '--env-id'} is for one agent, and {args.agent} is a folder of runs")
+        raise UserError(f"{'--video' if args.video else '--env-id'} is for one agent, and {args.agent} is a folder of runs")
     evaluate_study(args.agent, folders, args, args.workers)
     return []
 

@@ -1,4 +1,4 @@
-"""Show how each run of a study is going. This only reads, so it is safe while they train."""
+"""Show how each run of a study is going. This writes nothing, so it is safe while the runs train."""
 
 import json
 from collections import Counter, defaultdict
@@ -7,7 +7,7 @@ from pathlib import Path
 
 import tyro
 
-from mmdqn_tools import runs
+from mmdqn_tools import UserError, runs
 from mmdqn_tools.status.evidence import ask_slurm, read_study
 from mmdqn_tools.status.states import NEED_ATTENTION, STATES, Row, duration, row_of, time_left
 
@@ -16,7 +16,7 @@ MOST_ROWS = 40
 
 @dataclass
 class Args:
-    folder: tyro.conf.Positional[Path]  # a study, or one run
+    folder: tyro.conf.Positional[Path]  # the folder of a study, or of one run
     all: bool = False  # list every run, even if there are more than 40
     json: bool = False  # print every run, the counts and the time left as JSON
 
@@ -47,12 +47,17 @@ def cells(row: Row) -> list[str]:
     ]
 
 
-def print_runs(rows: list[Row]) -> None:
+def identity(row: Row) -> tuple[str, str, str]:
+    return str(row.env_id), str(row.algorithm), f"{row.seed!s:>20}"
+
+
+def print_runs(rows: list[Row], study: list[Row]) -> None:
+    namesakes = Counter(map(identity, study))
     header = ["game", "algorithm", "seed", "state", "step", "of", "steps/s", "return", "left"]
     first, *lines = aligned([header, *map(cells, rows)], words=4)
     say(first)
     for row, line in zip(rows, lines, strict=True):
-        say(line)
+        say(f"{line}  in {row.folder}" if namesakes[identity(row)] > 1 else line)
         if row.note:
             say(f"    {row.note}")
         if row.note and row.state in NEED_ATTENTION:
@@ -89,10 +94,10 @@ def closing_line(rows: list[Row], seconds: float | None, left_out: int) -> str:
 def main(words: list[str]) -> None:
     args = tyro.cli(Args, args=words, prog="mmdqn status", description=__doc__, config=[tyro.conf.FlagCreatePairsOff])
     if not args.folder.is_dir():
-        raise ValueError(f"{args.folder} is not a folder")
+        raise UserError(f"{args.folder} is not a folder")
     study = read_study(args.folder)
     if not study:
-        raise ValueError(f"{args.folder} holds no run of these scripts")
+        raise UserError(f"{args.folder} holds no run of these scripts")
     queue = ask_slurm({run.job for run in study if not run.config.get("finished")})
     if queue is None:
         runs.warn("squeue gives no answer here, so no run can show as queued.")
@@ -103,10 +108,10 @@ def main(words: list[str]) -> None:
         totals = {"counts": count(rows), "seconds_left": seconds, "runs_without_estimate": left_out}
         print(json.dumps({"runs": list(map(asdict, rows)), **totals}, indent=2))
         return
-    listed = sorted(rows, key=lambda row: (str(row.env_id), str(row.algorithm), f"{row.seed!s:>20}"))
+    listed = sorted(rows, key=identity)
     if len(rows) > MOST_ROWS and not args.all:
         print_algorithms(rows)
         listed = [row for row in listed if row.state in NEED_ATTENTION]
     if listed:
-        print_runs(listed)
+        print_runs(listed, rows)
     say(closing_line(rows, seconds, left_out))

@@ -1,9 +1,7 @@
 """What a run's folder, its process and Slurm have to say. Nothing here writes, or takes a lock."""
 
-import codecs
 import json
 import math
-import os
 import re
 import socket
 import subprocess
@@ -15,10 +13,10 @@ from typing import Any
 import psutil
 
 from mmdqn_tools import events, runs
-from mmdqn_tools.sweep.slurm.queue import Entry, slurm_id, without_filters
+from mmdqn_tools.sweep.process import tail
+from mmdqn_tools.sweep.slurm.queue import Entry, slurm_id, squeue
 
-LATEST_GAMES = 20  # as in a script's own output
-TAIL_BYTES = 8192
+LATEST_EPISODES = 20  # as in a script's own output
 SQUEUE_SECONDS = 20
 EVENT_FILE = re.compile(r"events\.out\.tfevents\.\d+\.(.+)\.(\d+)\.\d+")  # with the writer's host and pid
 
@@ -33,9 +31,9 @@ class Evidence:
     failure: str | None = None
     step: int = 0
     speed: float | None = None  # the latest that was recorded, however long ago
-    games: list[tuple[int, float]] | None = field(default_factory=list)  # see latest_games
-    host: str = ""  # of the latest start
-    heard: float = 0.0  # when that start last wrote
+    episodes: list[tuple[int, float]] | None = field(default_factory=list)  # see latest_episodes
+    host: str = ""  # of the latest process
+    heard: float = 0.0  # when that process last wrote
     alive: bool | None = False  # None if that cannot be told from this machine
     job: str = ""  # Slurm's id of the latest submission
     submitted: float = 0.0
@@ -45,26 +43,19 @@ def modified(path: Path) -> float:
     return path.stat().st_mtime if path.exists() else 0.0
 
 
-def tail(path: Path) -> bytes:
-    with suppress(FileNotFoundError), open(path, "rb") as file:
-        file.seek(max(0, file.seek(0, os.SEEK_END) - TAIL_BYTES))
-        return file.read()
-    return b""
-
-
-def latest_games(path: Path) -> list[tuple[int, float]] | None:
+def latest_episodes(path: Path) -> list[tuple[int, float]] | None:
     """The step and the return of each. None if the file is not as a script writes it."""
-    with open(path, "rb") as file:
-        header = file.readline(TAIL_BYTES).removeprefix(codecs.BOM_UTF8)
-    rows = [line.split(b",") for line in tail(path).splitlines()[1:] if line.strip(b", ")]  # after the header, or half a row
+    with open(path, encoding="utf-8-sig", errors="replace") as file:
+        header = file.readline(1000)
+    rows = [line.split(",") for line in tail(path).splitlines()[1:] if line.strip(", ")]  # after the header, or half a row
     if rows and len(rows[-1]) < 3:  # it is being written
         rows.pop()
     with suppress(ValueError):
-        games = [(int(step), float(score)) for step, score, *_ in rows[-LATEST_GAMES:]]
-        in_order = games == sorted(games, key=lambda game: game[0])
-        are_finite = all(math.isfinite(score) for _, score in games)
-        if in_order and are_finite and (not header or header.startswith(b"global_step,episodic_return,")):
-            return games
+        episodes = [(int(step), float(score)) for step, score, *_ in rows[-LATEST_EPISODES:]]
+        in_order = episodes == sorted(episodes, key=lambda episode: episode[0])
+        are_finite = all(math.isfinite(score) for _, score in episodes)
+        if in_order and are_finite and (not header or header.startswith("global_step,episodic_return,")):
+            return episodes
     return None
 
 
@@ -93,12 +84,12 @@ def read_into(run: Evidence, files: list[str]) -> None:
     run.heard = max(run.progress.get("time", 0), modified(folder / "config.json"))
 
     if "episodes.csv" in files:
-        run.games = latest_games(folder / "episodes.csv")
+        run.episodes = latest_episodes(folder / "episodes.csv")
     saved_step = run.config.get("global_step", run.args["total_timesteps"] if run.config.get("finished") else 0)
-    run.step = max(saved_step, run.progress.get("global_step", 0), *(step for step, _ in run.games or []))
+    run.step = max(saved_step, run.progress.get("global_step", 0), *(step for step, _ in run.episodes or []))
 
     pid = 0
-    if owner := re.match(r"(\S+) (\d+) ", tail(folder / ".owner").decode()):
+    if owner := re.match(r"(\S+) (\d+) ", tail(folder / ".owner")):
         run.host, pid = owner[1], int(owner[2])
         run.heard = max(run.heard, modified(folder / ".owner"))
     elif log := max(filter(EVENT_FILE.fullmatch, files), default=None):  # format 1 has these facts only here
@@ -110,7 +101,7 @@ def read_into(run: Evidence, files: list[str]) -> None:
     locked = was_locked or runs.is_locked(folder)
     if locked:
         run.alive = True
-        run.heard = max(run.heard, modified(folder / ".lock"))  # all that a start writes until its checkpoint is loaded
+        run.heard = max(run.heard, modified(folder / ".lock"))  # all that a process writes until its checkpoint is loaded
     elif ".lock" in files and run.host != socket.gethostname():
         run.alive = None  # a free lock says nothing, as many shared file systems keep each machine's locks apart
     elif locked is None:
@@ -132,16 +123,8 @@ def read_study(root: Path) -> list[Evidence]:
 
 
 def ask_slurm(jobs: set[str]) -> dict[str, Entry] | None:
-    """The state and the reason of each job that has not ended, from one call. None if Slurm does not answer."""
+    """None if Slurm does not answer."""
     arrays = sorted({job.partition("_")[0] for job in jobs if re.fullmatch(r"\d+(_\d+)?", job)})
-    if not arrays:
-        return {}
-    command = ["squeue", "--noheader", "--all", "--array", f"--jobs={','.join(arrays)}", "--format=%i|%T|%r|%j"]
-    try:
-        answer = subprocess.run(command, capture_output=True, text=True, env=without_filters(), timeout=SQUEUE_SECONDS)
-    except (OSError, subprocess.TimeoutExpired):
-        return None
-    if answer.returncode and "Invalid job id" not in answer.stderr:  # its answer for a single job that it has forgotten
-        return None
-    ours = re.findall(r"(?m)^(.*?)\|(.*?)\|(.*)\|mmdqn-", answer.stdout)  # on another cluster, the id is somebody else's
-    return {job: Entry(state, reason) for job, state, reason in ours}
+    with suppress(OSError, subprocess.TimeoutExpired):
+        return squeue(f"--jobs={','.join(arrays)}", SQUEUE_SECONDS) if arrays else {}
+    return None

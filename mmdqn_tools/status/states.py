@@ -1,15 +1,18 @@
 """From the evidence to each run's state, and to the time that the study still needs."""
 
+import re
 import statistics
 import time
 from collections import defaultdict
 from dataclasses import dataclass
 
-from mmdqn_tools.status.evidence import Evidence, tail
+from mmdqn_tools.status.evidence import Evidence
+from mmdqn_tools.sweep.process import LOG, disk_is_full, tail
 from mmdqn_tools.sweep.slurm.queue import Entry
 
 NEED_ATTENTION = ("stopped", "held", "silent", "killed", "failed", "damaged")
 STATES = ("finished", "running", "unknown", "queued", "not started", "paused", *NEED_ATTENTION)
+FULL_DISK = re.compile("No space left on device|Disk quota exceeded")
 SILENT_SECONDS = 15 * 60  # a run writes once a minute, except while it saves a checkpoint
 
 
@@ -39,7 +42,7 @@ def duration(seconds: float) -> str:
 
 
 def last_words(run: Evidence) -> str:
-    lines = tail(run.folder / "train.log").decode(errors="replace").strip().splitlines()
+    lines = tail(run.folder / LOG).strip().splitlines()
     return f"its log ends with: {lines[-1]:.300}" if lines else ""
 
 
@@ -50,7 +53,7 @@ def judge(run: Evidence, queue: dict[str, Entry] | None) -> tuple[str, str]:
     if run.config.get("finished"):
         return "finished", ""
     silence = time.time() - run.heard
-    last_heard = f"last heard {duration(silence)} ago" + (f" on {run.host}" if run.host else "")
+    last_heard = f"last sign of life {duration(silence)} ago" + (f" on {run.host}" if run.host else "")
     training = ("silent", last_heard) if silence > SILENT_SECONDS else ("running", "")
     if run.alive:
         return training
@@ -80,13 +83,13 @@ def judge(run: Evidence, queue: dict[str, Entry] | None) -> tuple[str, str]:
     if not in_its_loop:
         return "stopped", ""
     if run.alive is None:
-        if silence <= SILENT_SECONDS:  # even if its job has ended, as it may have been continued by hand
+        if silence <= SILENT_SECONDS:  # even if its job has ended, as it may have been resumed by hand
             return "unknown", last_heard
         if not run.job or queue is None:
             return "silent", last_heard
     if not run.progress:  # format 1 records no difference between a stop, a crash and a kill
         return "stopped", last_words(run)
-    return "killed", f"ended with no word, {last_heard}"
+    return "killed", f"its process ended without a message, {last_heard}"
 
 
 def total_steps(run: Evidence) -> int | None:
@@ -101,10 +104,14 @@ def steps_left(run: Evidence) -> int:
 
 def row_of(run: Evidence, queue: dict[str, Entry] | None) -> Row:
     state, note = judge(run, queue)
-    if run.games is None:
+    if state in ("silent", "killed", "failed") and "No space" not in note and disk_is_full(run.folder):
+        note = f"its disk is full; {note}"
+    elif state == "killed" and (error := FULL_DISK.search(tail(run.folder / LOG).rpartition("Training ")[2])):
+        note = f"its disk was full ({error[0]}); {note}"
+    if run.episodes is None:
         note = note or "no return is shown, as episodes.csv is no longer in the form that the script wrote"
     speed = run.speed if state in ("running", "unknown") and run.progress.get("running", True) else None
-    log = run.folder / "train.log"
+    log = run.folder / LOG
     return Row(
         folder=str(run.folder),
         env_id=run.args.get("env_id"),
@@ -114,7 +121,7 @@ def row_of(run: Evidence, queue: dict[str, Entry] | None) -> Row:
         step=run.step,
         total_steps=total_steps(run),
         steps_per_second=speed,
-        mean_return=statistics.fmean(score for _, score in run.games) if run.games else None,
+        mean_return=statistics.fmean(score for _, score in run.episodes) if run.episodes else None,
         seconds_left=steps_left(run) / speed if speed else None,
         note=note,
         log=str(log) if log.exists() else None,

@@ -1,41 +1,51 @@
-"""Run every algorithm on every game with every seed. Repeat the command to continue.
+"""Run every algorithm on every game with every seed. Repeat the command to resume.
 
 Usage: mmdqn sweep --algorithms dqn_atari mm_dqn_atari --games Breakout Pong --seeds 1 2 --out DIR -- FLAGS FOR THE SCRIPTS
+       mmdqn sweep --out DIR [--seeds 3] [--games Seaquest]
+
+A study remembers its commands, and a later one takes from them whatever it leaves out.
 """
 
+import argparse
 import math
+import shlex
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import tyro
 
-from mmdqn_tools import ALGORITHMS, runs
+from mmdqn_tools import runs
 from mmdqn_tools.sweep.dry_run import print_cost, print_plan
-from mmdqn_tools.sweep.flags import field_of
-from mmdqn_tools.sweep.history import continued
+from mmdqn_tools.sweep.flags import flag
+from mmdqn_tools.sweep.history import resumed
 from mmdqn_tools.sweep.job import Job
 from mmdqn_tools.sweep.local import run_locally, visible_gpus
 from mmdqn_tools.sweep.memory import check_job_memory, check_memory
-from mmdqn_tools.sweep.plan import plan
 from mmdqn_tools.sweep.progress import Progress, tell
 from mmdqn_tools.sweep.slurm.cluster import Cluster
 from mmdqn_tools.sweep.slurm.follow import run_on_slurm
+from mmdqn_tools.sweep.study import LABELS, Study
 
 
 @dataclass
 class Args:
-    games: tuple[str, ...]  # names, ids such as ALE/Pong-v5, or sets: figure4 paper14 atari5 atari10 atari100k atari57
     out: Path  # receives a folder for each run
-    algorithms: tuple[str, ...] | None = None  # names of the five, or paths of your own; by default all, unless --variants
-    seeds: tuple[int, ...] = (1, 2, 3, 4)  # the same for every algorithm and game
-    vary: tuple[str, ...] = ()  # ablations such as memory-size=1,5,10; each combination is a variant with its own label
+    games: tuple[str, ...] | None = (
+        None  # names, ids such as ALE/Pong-v5, or sets: figure4 paper14 atari5 atari10 atari100k atari57
+    )
+    algorithms: tuple[str, ...] | None = (
+        None  # names of the five, or paths of your own; a new study has all, unless --variants
+    )
+    seeds: tuple[int, ...] | None = None  # the same for every algorithm and game; a new study has 1 to 4
+    vary: tuple[str, ...] | None = None  # ablations such as memory-size=1,5,10; each combination gets its own label
     parallel: int | None = None  # most runs at a time; by default one per GPU, one without a GPU, and all on Slurm
     dry_run: bool = False  # print the commands, the steps and the disk space, and start nothing
     cluster: tyro.conf.OmitArgPrefixes[Cluster] = field(default_factory=Cluster)
-    variants: tuple[str, ...] = ()  # chosen points, each as 'LABEL: SCRIPT FLAGS', or the set ablation
-    stop_at: int | None = None  # pause every run at this step; the same command without it continues them
+    variants: tuple[str, ...] | None = None  # chosen points, each as 'LABEL: SCRIPT FLAGS', or the set ablation
+    stop_at: int | None = None  # pause every run at this step; the same command without it resumes them
     measure: bool = False  # with --dry-run: train each algorithm and variant briefly, and print the hours of the study
     measure_seconds: float = 10.0  # the least time for which --measure times the learning of each
     accept_code_change: bool = False  # go on with the scripts as they are now, even under labels that other code began
@@ -52,12 +62,14 @@ class Args:
             sys.exit(f"error: --measure-seconds must be above 0 and finite, not {self.measure_seconds}")
 
 
-def with_stop(script_flags: Sequence[str], stop_at: int | None) -> list[str]:
-    if stop_at is None:
-        return list(script_flags)
-    if "stop_at" in map(field_of, script_flags):
+def split_stop(script_flags: Sequence[str], stop_at: int | None) -> tuple[list[str], int | None]:
+    """A pause holds for one command, so the study must not remember it among the scripts' flags."""
+    parser = argparse.ArgumentParser("mmdqn sweep ... --", add_help=False, allow_abbrev=False)
+    parser.add_argument("--stop-at", "--stop_at", type=int)
+    own, others = parser.parse_known_args(script_flags)
+    if stop_at is not None and own.stop_at is not None:
         sys.exit("error: --stop-at is given both before and after --")
-    return [*script_flags, "--stop-at", str(stop_at)]
+    return others, stop_at if own.stop_at is None else own.stop_at
 
 
 def still_to_do(planned: Sequence[Job]) -> list[Job]:
@@ -76,13 +88,26 @@ def warn_of_late_learning(jobs: Sequence[Job]) -> None:
         runs.warn(f"--learning-starts takes over half of {len(late)} run(s), as with {share}. {advice}")
 
 
-def sweep(args: Args, script_flags: Sequence[str]) -> int:
-    """Return the exit status."""
+def say_what_is_taken(study: Study, given: dict[str, list]) -> None:
+    for command in study.planned if study.commands else []:
+        parts = {
+            name: list(map(str, words)) for name, words in vars(command).items() if words and name not in (*given, "labels")
+        }
+        if parts:
+            words = [word for name in parts for word in ("--" if name == "flags" else flag(name), *parts[name])]
+            print(f"# From the study: {shlex.join(words)}")
+
+
+def sweep(args: Args, study: Study, script_flags: Sequence[str] | None) -> int:
+    """Return the exit status. `script_flags` is None if the command has no --."""
     args.check()
-    algorithms = ALGORITHMS if args.algorithms is None and not args.variants else args.algorithms or ()
-    words = with_stop(script_flags, args.stop_at)
-    planned = plan(algorithms, args.variants, args.games, args.seeds, args.vary, words, args.out)
-    jobs = still_to_do(continued(planned, args.out, args.accept_code_change))
+    given = {name: list(vars(args)[name]) for name in (*LABELS, "games", "seeds") if vars(args)[name] is not None}
+    stop_at = args.stop_at
+    if script_flags is not None:
+        given["flags"], stop_at = split_stop(script_flags, stop_at)
+    planned = study.plan(given, stop_at)
+    say_what_is_taken(study, given)
+    jobs = still_to_do(resumed(planned, args.out, args.accept_code_change))
     if not jobs:
         return 0
     warn_of_late_learning(jobs)
@@ -97,21 +122,28 @@ def sweep(args: Args, script_flags: Sequence[str]) -> int:
         check_job_memory(jobs, args.cluster)
     else:
         check_memory(jobs, slots, gpus)
+    study.remember({"parallel": args.parallel, "cluster": asdict(replace(args.cluster, wait=True))})
     with Progress(jobs) as progress:
         if args.cluster.slurm:
             run_on_slurm(jobs, args.cluster, args.parallel, args.out, progress)
         else:
             run_locally(jobs, slots, gpus, progress)
     if progress.signal:
-        tell("Stopped. Repeat the command to continue.", sys.stderr)
+        tell("Stopped. Repeat the command to resume.", sys.stderr)
         return 128 + progress.signal
     if progress.paused:
-        tell(f"{progress.paused} run(s) paused. Repeat the command without --stop-at to continue them.")
+        tell(f"{progress.paused} run(s) paused. Repeat the command without --stop-at to resume them.")
     return 1 if progress.failed else 0
 
 
 def main(words: list[str]) -> None:
     split = words.index("--") if "--" in words else len(words)
-    args = tyro.cli(Args, args=words[:split], description=__doc__, prog="mmdqn sweep")
-    if status := sweep(args, words[split + 1 :]):
+    parse = partial(tyro.cli, Args, args=words[:split], description=__doc__, prog="mmdqn sweep")
+    args = parse()
+    study = Study(args.out)
+    if study.options and all(vars(args)[name] is None for name in LABELS) and "--no-slurm" not in words[:split]:
+        cluster = Cluster(**study.options["cluster"])
+        cluster.sbatch = tuple(cluster.sbatch)
+        args = parse(default=Args(args.out, parallel=study.options["parallel"], cluster=cluster))
+    if status := sweep(args, study, words[split + 1 :] if "--" in words else None):
         sys.exit(status)

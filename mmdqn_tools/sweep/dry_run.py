@@ -15,15 +15,18 @@ from mmdqn_tools.sweep.measure import Speeds, measure
 from mmdqn_tools.sweep.memory import check_memory
 from mmdqn_tools.sweep.slurm.cluster import Cluster, pack_alike
 
+LEAST_COMPRESSION = 10  # of the frames; docs/performance.md has the figures by game
+
 
 def checkpoint_bytes(job: Job) -> int:
     """At most: the frames, the network, its target, the optimiser's two moments, and any stored copies."""
-    frames = min(job.settings.get("buffer_size", 0), job.goal) * FRAME_BYTES
+    is_compressed = b"zstandard" in job.code.files[job.code.file_name]  # a copy of an earlier release stores them raw
+    frames = min(job.settings.get("buffer_size", 0), job.goal) * FRAME_BYTES / (LEAST_COMPRESSION if is_compressed else 1)
     return int(frames * 1.004 + NETWORK_BYTES * (4 + job.settings.get("memory_size", 0)))
 
 
 def idle_checkpoint_bytes(job: Job) -> int:
-    """While the run is not training: the checkpoint that it pauses with, or the one that it waits to continue from."""
+    """While the run is not training: the checkpoint that it pauses with, or the one that it waits to resume from."""
     existing = job.checkpoint.stat().st_size if job.checkpoint.exists() else 0
     return checkpoint_bytes(job) if job.pauses else existing
 
@@ -52,7 +55,7 @@ def print_plan(jobs: Sequence[Job], slots: int) -> None:
     """Everything but the commands is a comment, so the output is a shell script."""
     here = f"{Path.cwd()}/"
     for job in jobs:
-        script = job.copy if job.code.is_kept else job.code.path
+        script = job.copy if job.is_kept else job.code.path
         print(shlex.join([sys.executable.removeprefix(here), str(script).removeprefix(here), *job.words]))
     steps = sum(job.goal for job in jobs)
     taken = sum(job.saved_step() for job in jobs)

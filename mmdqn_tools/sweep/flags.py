@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import PurePath
 from typing import Any
 
 # Script flags that the sweep sets, and the sweep's own flag for each.
@@ -56,7 +57,8 @@ def field_name(word: str, defaults: dict[str, Any], unknown: str = NONE_TAKES) -
     return name
 
 
-def group_flags(words: Sequence[str], defaults: dict[str, Any], unknown: str = NONE_TAKES) -> Flags:
+def group_flags(words: Sequence[str], defaults: dict[str, Any], unknown: str | None) -> Flags:
+    """`unknown` begins the refusal of a flag that is not among the defaults. With None, such a flag is dropped."""
     groups: list[list[str]] = []
     for word in words:
         if word.startswith("--"):
@@ -65,23 +67,26 @@ def group_flags(words: Sequence[str], defaults: dict[str, Any], unknown: str = N
             groups[-1].append(word)
         else:
             sys.exit(f"error: expected a script's flag after --, not {word!r}")
-    return {field_name(group[0], defaults, unknown): group for group in groups}  # the last one counts, as in the scripts
+    if unknown is None:
+        groups = [group for group in groups if {field_of(group[0]), field_of(group[0]).removeprefix("no_")} & defaults.keys()]
+    return {field_name(group[0], defaults, str(unknown)): group for group in groups}  # the last one counts, as in the scripts
 
 
-def in_label(value: str) -> str:
-    """A label names a folder, so a path's slashes cannot stay."""
-    return value.replace("/", "_")
+def in_labels(values: Sequence[str]) -> list[str]:
+    """A label goes into every table, and a folder's name may be a user's. So a path gives only its file's name."""
+    names = [PurePath(value).name if "/" in value else value for value in values]
+    return [f"{name}#{number}" if names.count(name) > 1 else name for number, name in enumerate(names, start=1)]
 
 
 def group_ablations(vary: Sequence[str], defaults: dict[str, Any]) -> Ablations:
-    """For each varied field, its values and the words that set each."""
+    """For each varied field, its values as a label has them, and the words that set each."""
     refuse_repeats("--vary", [flag(field_name(entry, defaults)) for entry in vary])
     ablations: Ablations = {}
     for entry in vary:
         name, values = field_name(entry, defaults), [value.strip() for value in entry.partition("=")[2].split(",")]
         if "" in values:
             sys.exit(f"error: --vary takes FLAG=VALUE,VALUE, as in memory-size=1,5,10, not {entry!r}")
-        refuse_repeats(f"--vary {entry}", map(in_label, values))
+        refuse_repeats(f"--vary {entry}", values)
         if isinstance(defaults[name], tuple | list):
             ablations[name] = {value: [flag(name), *value.split()] for value in values}
         elif not isinstance(defaults[name], bool):
@@ -90,4 +95,5 @@ def group_ablations(vary: Sequence[str], defaults: dict[str, Any]) -> Ablations:
             ablations[name] = {value: [flag(name if value.lower() == "true" else f"no_{name}")] for value in values}
         else:
             sys.exit(f"error: --vary {entry}: {flag(name)} is true or false")
+        ablations[name] = dict(zip(in_labels(values), ablations[name].values(), strict=True))
     return ablations

@@ -1,4 +1,4 @@
-"""Fit the plan to what --out already holds: each run keeps its flags and its code, and each label its version.
+"""Fit the plan to what --out already holds: a label keeps one version of its code and one set of flags.
 
 A run is under way once it has a checkpoint, a process or a place in Slurm's queue, or has finished. A label that has no such
 run takes the script as it is now, so a script that crashed at its start can simply be mended.
@@ -6,7 +6,6 @@ run takes the script as it is now, so a script that crashed at its start can sim
 
 import dataclasses
 import functools
-import json
 import shlex
 import shutil
 import sys
@@ -15,77 +14,107 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from mmdqn_tools import ALGORITHMS, runs
+from mmdqn_tools import runs
 from mmdqn_tools.sweep.flags import ACCEPT, RESERVED, flag
-from mmdqn_tools.sweep.job import Code, Job, saved_config, saved_plan
+from mmdqn_tools.sweep.job import PER_RUN, Job, saved_config
 from mmdqn_tools.sweep.slurm.queue import queue, slurm_id
+from mmdqn_tools.versions import Code, diff_command, kept_code, setups_of, version_of
 
 WAYS_ON = f"To train the script as it is now, use another label or --out, delete the label's runs, or pass {flag(ACCEPT)}."
 
-Version = tuple[str, str]  # a script's name, and a name that hashes share if they train alike
-
 
 class Past(NamedTuple):
-    """The code that a folder's run goes on with."""
+    """What a folder already has."""
 
-    script: str
-    hash: str | None  # None if it was not recorded
-
-    @property
-    def version(self) -> Version:
-        return self.script, runs.version_of(self.script, self.hash)
+    folder: Path
+    record: runs.Config  # its config, or its plan until it has trained
+    version: str
+    is_under_way: bool
 
 
-def has_trained(folder: Path) -> bool:
-    return (folder / "checkpoint.pt").exists() or bool(saved_config(folder).get("finished"))
+def label_of(folder: Path) -> str:
+    return folder.name.partition("__")[2].rpartition("__")[0]
 
 
-def past_of(folder: Path, now: Code) -> Past | None:
-    config, planned = saved_config(folder), saved_plan(folder)
-    if planned and not (config and has_trained(folder)):
-        return Past(planned["script"], planned["script_hash"])
-    if not config:
-        return None
-    script, recorded = config["script"], config.get("script_hash")
-    if config["format_version"] == 1:  # its hash, if it has one, leaves out the modules
-        copy = folder / "code" / str(planned.get("script_hash")) / f"{script}.py"
-        if copy.is_file() and recorded in (None, runs.file_hash(copy)):
-            recorded = planned["script_hash"]
-        elif recorded == runs.file_hash(now.path) or (recorded is None and script not in ALGORITHMS):
-            recorded = now.hash
-    return Past(script, recorded)
+def read_pasts(labels: set[str], out: Path) -> dict[Path, Past]:
+    """Runs that this command does not name count too."""
+    queued = functools.cache(lambda: queue(out) if shutil.which("squeue") else {})
+    pasts = {}
+    for folder in sorted(path for path in out.glob("*__*__*") if label_of(path) in labels):
+        config = saved_config(folder)
+        has_trained = config and (config["finished"] or (folder / "checkpoint.pt").exists())
+        if record := config if has_trained else runs.read_plan(folder) or config:
+            is_under_way = has_trained or runs.is_locked(folder) or (slurm_id(folder) and slurm_id(folder) in queued())
+            pasts[folder] = Past(folder, record, version_of(folder, record), bool(is_under_way))
+    return pasts
 
 
-def kept_code(folder: Path, past: Past, now: Code) -> Code:
-    copy = runs.kept_script(folder, {"script": past.script, "script_hash": past.hash})
-    if copy and copy.parent != folder:
-        return Code(copy, runs.read_code(copy), is_kept=True)
-    if copy and len(now.files) == 1:  # format 1 keeps no modules, and the script under a name that cannot continue the run
-        path = folder / "code" / str(past.hash) / f"{past.script}.py"
-        return Code(path, {path.name: copy.read_bytes()}, is_kept=True)
-    sys.exit(f"error: {now.path.name} has changed since the run in {folder} began, and it lacks a whole copy. {WAYS_ON}")
-
-
-def with_own_defaults(job: Job) -> Job:
+def with_own_defaults(job: Job, past: Past) -> Job:
     """For a run of other code, whose defaults and flags may differ from those of the script as it is now."""
-    config, planned = saved_config(job.folder), saved_plan(job.folder)
-    if config and not config["finished"] and (unknown := job.flags.keys() - config["args"].keys()):
+    recorded = past.record["args"]
+    if past.record.get("finished") is False and (unknown := job.flags.keys() - recorded.keys()):
         sys.exit(f"error: the code that began the run in {job.folder} does not take {flag(min(unknown))}. {WAYS_ON}")
-    given = {*job.flags, *planned.get("flags", ()), *RESERVED}
-    own = {name: value for name, value in (config or planned)["args"].items() if name in job.defining and name not in given}
+    given = {*job.flags, *runs.read_plan(job.folder).get("flags", ()), *RESERVED}
+    own = {name: value for name, value in recorded.items() if name in job.defining and name not in given}
     return dataclasses.replace(job, settings=job.settings | own)
 
 
-def refuse_other_experiment(job: Job) -> None:
-    if not (saved := saved_config(job.folder)):
-        return
-    if saved["script"] != (name := job.code.path.stem):
-        sys.exit(f"error: {job.folder} holds a run of {saved['script']}, not of {name}. Use another label or --out.")
-    # Compared as config.json holds them: a tuple as a list, and a Path as text.
-    old, new = json.loads(json.dumps([job.defining | saved["args"], job.settings], default=str))
-    if changed := [name for name in job.defining if new[name] != old[name]]:
-        flags = ", ".join(f"{flag(name)} {old[name]} (now {new[name]})" for name in changed)
-        sys.exit(f"error: the run in {job.folder} was started with {flags}. Restore that, or use another --out.")
+def accepting(job: Job) -> Job:
+    return dataclasses.replace(job, flags=job.flags | {ACCEPT: [flag(ACCEPT)]}) if ACCEPT in job.settings else job
+
+
+def with_its_code(job: Job, past: Past, accept_change: bool) -> Job:
+    """For a run of a version that is under way."""
+    is_same = job.code.has_version(past.version)
+    if past.record.get("finished"):
+        return job if is_same else with_own_defaults(job, past)
+    if accept_change:
+        return accepting(job)
+    *earlier, _ = setups_of(past.record)
+    if earlier and earlier[-1].get("until_step") == past.record["global_step"]:
+        # No checkpoint has been written since a change was accepted, so the run may go on with the code before or after it.
+        job = accepting(job)
+        is_same = is_same or job.code.has_version(version_of(job.folder, earlier[-1]))
+    if is_same and b"CODE_VERSION" in job.code.files[job.code.file_name]:  # a copy of an earlier release judges by its bytes
+        return job
+    kept = kept_code(job.folder, past.record)
+    if kept and (kept.path.parent != job.folder or len(job.code.files) == 1):  # format 1 keeps no modules
+        return (
+            job if kept.hash == job.code.hash else dataclasses.replace(with_own_defaults(job, past), code=kept, is_kept=True)
+        )
+    if not is_same:
+        sys.exit(
+            f"error: {job.code.file_name} has changed since the run in {job.folder} began, which lacks a whole copy. {WAYS_ON}"
+        )
+    return job
+
+
+def refuse_to_mix(job: Job, other: Past) -> None:
+    lines = [
+        f"error: {job.folder.name} would mix two versions under the label {job.label!r}: {other.folder.name} has other code."
+    ]
+    kept = kept_code(other.folder, other.record)
+    if kept:
+        lines.append(f"This shows the change: {diff_command(kept, job.code)}")
+    lines.append(WAYS_ON)
+    if kept and kept.path.name == kept.file_name:
+        lines.append(f"To add runs of the earlier code, name its copy as the script: {shlex.quote(str(kept.path))}")
+    sys.exit("\n".join(lines))
+
+
+def refuse_other_flags(job: Job, others: Sequence[Past]) -> None:
+    """A run that has started answers to its own flags, and any other to its label's."""
+    if saved := saved_config(job.folder):
+        if saved["script"] != job.code.name:
+            sys.exit(
+                f"error: {job.folder} holds a run of {saved['script']}, not of {job.code.name}. Use another label or --out."
+            )
+        if changes := job.changes_from(job.defining | saved["args"]):
+            sys.exit(f"error: the run in {job.folder} was started with {changes}. Restore that, or use another --out.")
+    elif others and all(job.changes_from(other.record["args"], but=PER_RUN) for other in others):
+        first = f"{others[0].folder.name} has {job.changes_from(others[0].record['args'], but=PER_RUN)}"
+        advice = "Restore that, or use another label or --out."
+        sys.exit(f"error: {job.folder.name} would mix two sets of flags under the label {job.label!r}: {first}. {advice}")
 
 
 def refuse_lost_checkpoints(jobs: Sequence[Job]) -> None:
@@ -99,58 +128,32 @@ def refuse_lost_checkpoints(jobs: Sequence[Job]) -> None:
         sys.exit("\n".join([f"error: the checkpoint.pt of {len(lost)} unfinished run(s) is gone:", *lost, advice]))
 
 
-def versions_under_way(codes: dict[str, Code], out: Path) -> dict[str, dict[Version, Path]]:
-    """For each label, a run of each version. Runs that this command does not name count too."""
-    queued = functools.cache(lambda: queue(out) if shutil.which("squeue") else {})
-    found: dict[str, dict[Version, Path]] = defaultdict(dict)
-    for folder in sorted(out.glob("*__*__*")):
-        label = folder.name.partition("__")[2].rpartition("__")[0]
-        if label in codes and (past := past_of(folder, codes[label])) and past.version not in found[label]:
-            if has_trained(folder) or runs.is_locked(folder) or (slurm_id(folder) and slurm_id(folder) in queued()):
-                found[label][past.version] = folder
-    return found
-
-
-def refuse_to_mix(job: Job, folder: Path) -> None:
-    past = past_of(folder, job.code)
-    assert past
-    copy = folder / "code" / str(past.hash) / f"{past.script}.py"
-    with_copy = f" To add runs of the earlier code, name its copy as the script: {shlex.quote(str(copy))}" * copy.is_file()
-    sys.exit(
-        f"error: {job.folder.name} would mix two versions under the label {job.label!r}: {folder.name} has {past.script} "
-        f"{past.version[1]}, and {job.code.path.name} is now {job.code.hash}. {WAYS_ON}{with_copy}"
-    )
-
-
-def with_its_code(job: Job, versions: dict[Version, Path], kept: dict[Past, Code], accept_change: bool) -> Job:
-    """`versions` are those of its label, and `kept` has the copies that have been read so far."""
-    past = past_of(job.folder, job.code)
-    now = Past(job.code.path.stem, job.code.hash)
-    is_of_other_code = past and past.script == now.script and past.version != now.version and past.version in versions
-    if past and is_of_other_code and job.finished():
-        job = with_own_defaults(job)
-    elif accept_change:
-        job = dataclasses.replace(job, flags=job.flags | ({ACCEPT: [flag(ACCEPT)]} if ACCEPT in job.settings else {}))
-    elif past and is_of_other_code:
-        kept[past] = kept.get(past) or kept_code(job.folder, past, job.code)
-        job = dataclasses.replace(with_own_defaults(job), code=kept[past])
-    refuse_other_experiment(job)
-    if versions and now.version not in versions and not (accept_change or is_of_other_code):
-        refuse_to_mix(job, next(iter(versions.values())))
+def fitted(job: Job, past: Past | None, under_way: Sequence[Past], accept_change: bool) -> Job:
+    """`under_way` has those of its label."""
+    versions = {other.version for other in under_way}
+    if past and past.record["script"] == job.code.name and past.version in versions:
+        job = with_its_code(job, past, accept_change)
+    elif versions and not (accept_change or any(map(job.code.has_version, versions))):
+        refuse_other_flags(job, [])
+        refuse_to_mix(job, under_way[0])
+    refuse_other_flags(job, under_way)
     return job
 
 
-def continued(jobs: Sequence[Job], out: Path, accept_change: bool) -> list[Job]:
+def resumed(jobs: Sequence[Job], out: Path, accept_change: bool) -> list[Job]:
     """The jobs, each with the code that it is to run."""
     refuse_lost_checkpoints(jobs)
-    codes = {job.label: job.code for job in jobs}
-    under_way = versions_under_way(codes, out)
-    kept: dict[Past, Code] = {}
-    fitted = [with_its_code(job, under_way[job.label], kept, accept_change) for job in jobs]
-    changed = [label for label, now in codes.items() if under_way[label].keys() - {Past(now.path.stem, now.hash).version}]
+    codes: dict[str, Code] = {job.label: job.code for job in jobs}
+    pasts = read_pasts(set(codes), out)
+    under_way = defaultdict(list)
+    for past in pasts.values():
+        if past.is_under_way:
+            under_way[label_of(past.folder)].append(past)
+    jobs = [fitted(job, pasts.get(job.folder), under_way[job.label], accept_change) for job in jobs]
+    changed = [label for label, code in codes.items() if not all(code.has_version(past.version) for past in under_way[label])]
     if changed and not accept_change:
         print(
             f"note: the runs of {', '.join(changed)} keep their own code, as the script has changed. {WAYS_ON}",
             file=sys.stderr,
         )
-    return fitted
+    return jobs

@@ -2,17 +2,19 @@
 
 import json
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from mmdqn_tools import runs
 from mmdqn_tools.sweep.flags import ACCEPT, RESERVED, Flags, flag
 from mmdqn_tools.sweep.process import Launch
+from mmdqn_tools.versions import Code, version_of
 
 FRAME_BYTES = 84 * 84
 NETWORK_BYTES = 7_200_000  # the LayerNorm network, the larger of the two
+PER_RUN = ("env_id", "seed", "load_model")  # the only flags in which the runs of a label may differ
 
 
 class Needs(NamedTuple):
@@ -24,19 +26,6 @@ class Needs(NamedTuple):
     filled: float  # the part of it that the run fills, which is what host memory pays
 
 
-@dataclass(frozen=True)
-class Code:
-    """A script and its modules, as they were when the sweep started. Each run gets a copy, and no later edit reaches it."""
-
-    path: Path
-    files: dict[str, bytes]
-    is_kept: bool = False  # it comes from a run's folder, and is not the script as it is now
-
-    @cached_property
-    def hash(self) -> str:
-        return runs.code_hash(self.files)
-
-
 def saved_config(folder: Path) -> runs.Config:
     """Empty if there is none. A damaged one is for the script to report, as that run's failure."""
     try:
@@ -46,25 +35,17 @@ def saved_config(folder: Path) -> runs.Config:
         return {}
 
 
-def saved_plan(folder: Path) -> dict[str, Any]:
-    """What the latest sweep wrote in planned.json, if anything."""
-    try:
-        planned = json.loads((folder / "planned.json").read_bytes())
-        return {key: planned[key] for key in ("script", "args", "script_hash", "flags")}
-    except (OSError, ValueError, KeyError, TypeError):
-        return {}
-
-
 @dataclass(frozen=True)
 class Job:
     """One run of one script."""
 
-    code: Code
+    code: Code  # as it was when the sweep started. Each run gets a copy, and no later edit reaches it.
     settings: dict[str, Any]  # every field of the script's Args
     flags: Flags  # those that the user set
     folder: Path  # below --out as it was typed, since config.json records it
     needs: Needs
-    defining: dict[str, Any]  # the flags that may not change when the run is continued, with their defaults
+    defining: dict[str, Any]  # the flags that may not change when the run is resumed, with their defaults
+    is_kept: bool = False  # its code comes from a run's folder, and is not the script as it is now
 
     @property
     def label(self) -> str:
@@ -72,7 +53,7 @@ class Job:
 
     @property
     def copy(self) -> Path:
-        return self.folder / "code" / self.code.hash / self.code.path.name
+        return self.folder / "code" / self.code.hash / self.code.file_name
 
     @property
     def words(self) -> list[str]:
@@ -86,15 +67,27 @@ class Job:
 
     def prepare(self) -> None:
         """Give the folder the run's code, and planned.json."""
-        args = {name: self.settings[name] for name in ("env_id", "exp_name", "seed", "total_timesteps")}
-        args["stop_at"] = self.settings.get("stop_at")
-        planned = {"script": self.code.path.stem, "args": args, "script_hash": self.code.hash, "flags": list(self.flags)}
-        files = {self.copy.parent / name: data for name, data in self.code.files.items()}
-        files[self.folder / "planned.json"] = json.dumps(planned, indent=2).encode()
-        for path, data in files.items():
+        planned = {"script": self.code.name, "args": self.settings, "script_hash": self.code.hash, "flags": list(self.flags)}
+        files = {self.copy.parent / name: (data, self.code.modes[name]) for name, data in self.code.files.items()}
+        files[self.folder / "planned.json"] = json.dumps(planned, indent=2, default=str).encode(), 0o666
+        for path, (data, mode) in files.items():
             if not path.is_file() or path.read_bytes() != data:
                 path.parent.mkdir(parents=True, exist_ok=True)
-                runs.write_atomically(path, data)
+                runs.write_atomically(path, data, mode)
+
+    def changes_from(self, flags: dict[str, Any], but: Sequence[str] = ()) -> str:
+        """The flags that define the run and that differ from these, in words. Empty if none does."""
+        names = [name for name in self.defining if name in flags and name not in but]
+        old, new = runs.as_recorded([[values[name] for name in names] for values in (flags, self.settings)])
+        return ", ".join(
+            f"{flag(name)} {was} (now {now})" for name, was, now in zip(names, old, new, strict=True) if was != now
+        )
+
+    def is_taken(self) -> bool:
+        """Whether another command has trained another experiment in its folder."""
+        saved = saved_config(self.folder)
+        is_other_code = ACCEPT not in self.flags and saved and not self.code.has_version(version_of(self.folder, saved))
+        return bool(is_other_code or self.changes_from(saved.get("args", {})))
 
     @property
     def checkpoint(self) -> Path:
@@ -118,7 +111,7 @@ class Job:
         return bool(self.settings.get("cuda"))
 
     def saved_step(self) -> int:
-        """The step from which the run would continue."""
+        """The step from which the run would resume."""
         return saved_config(self.folder).get("global_step", 0) if self.checkpoint.exists() else 0
 
     def finished(self) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import torch
 
+from mmdqn_tools import runs
 from mmdqn_tools.machine import usable_cores
 from mmdqn_tools.sweep.job import Job
 from mmdqn_tools.sweep.process import STOP_SIGNALS, Process
@@ -22,31 +23,52 @@ def visible_gpus() -> list[str]:
 def run_locally(jobs: Sequence[Job], slots: int, gpus: Sequence[str], progress: Progress) -> None:
     for job in jobs:
         job.prepare()
-    waiting = deque(jobs)
-    running: dict[int, tuple[Job, Process]] = {}
+    waiting = deque(sorted(jobs, key=lambda job: not runs.is_locked(job.folder)))
+    running: dict[int, tuple[Job, Process | None]] = {}  # None for another's, such as one that outlived its killed sweep
     with caught(STOP_SIGNALS) as signals:
         try:
             while (waiting or running) and not signals:
-                for slot in range(slots):
-                    if slot in running and running[slot][1].has_ended():
-                        collect(*running.pop(slot), progress)
-                    if slot not in running and waiting and not signals:
-                        job = waiting.popleft()
-                        try:
-                            running[slot] = job, Process(job.launch, slot, slots, gpus, usable_cores(), own_session=True)
-                            tell(f"started  {job.folder.name}")
-                        except OSError as error:
-                            progress.ended(job, f"it cannot be started: {error}")
+                for slot, (job, process) in list(running.items()):
+                    if process and not process.has_ended():
+                        continue
+                    if runs.is_locked(job.folder):
+                        running[slot] = job, None
+                        continue
+                    del running[slot]
+                    if process:
+                        collect(job, process, progress)
+                    elif job.done():
+                        progress.ended(job, "")
+                    else:
+                        waiting.appendleft(job)
+                for slot in sorted(set(range(slots)) - running.keys())[: 0 if signals else len(waiting)]:
+                    job = waiting.popleft()
+                    try:
+                        running[slot] = job, start(job, slot, slots, gpus)
+                    except OSError as error:
+                        progress.ended(job, f"it cannot be started: {error}")
                 progress.refresh([job for job, _ in running.values()])
                 time.sleep(0.2)
         finally:
             progress.signal = signals[0] if signals else 0
-            for _, process in running.values():
+            own = [(job, process) for job, process in running.values() if process]
+            for _, process in own:
                 process.stop()
-            if running:
-                tell(f"Waiting for {len(running)} run(s) to write a checkpoint.")
-            for job, process in running.values():
+            if own:
+                tell(f"Waiting for {len(own)} run(s) to write a checkpoint.")
+            if len(own) < len(running):
+                tell(f"{len(running) - len(own)} run(s) that this command did not start are still training.")
+            for job, process in own:
                 collect(job, process, progress)
+
+
+def start(job: Job, slot: int, slots: int, gpus: Sequence[str]) -> Process | None:
+    if runs.is_locked(job.folder):
+        tell(f"watching {job.folder.name}, which another process is training")
+        return None
+    process = Process(job.launch, slot, slots, gpus, usable_cores(), own_session=True)
+    tell(f"started  {job.folder.name}")
+    return process
 
 
 def collect(job: Job, process: Process, progress: Progress) -> None:

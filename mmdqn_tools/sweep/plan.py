@@ -7,6 +7,7 @@ import io
 import itertools
 import math
 import sys
+import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
@@ -17,32 +18,39 @@ import tyro
 
 from mmdqn_tools import ALGORITHMS, runs
 from mmdqn_tools.games import GAME_SETS, game_name, is_game
-from mmdqn_tools.scripts import import_script, one_of_the_five
+from mmdqn_tools.scripts import code_of, import_script, one_of_the_five
 from mmdqn_tools.sweep.flags import (
-    ACCEPT,
+    NONE_TAKES,
     Ablations,
     Flags,
     blamed_on,
     flag,
     group_ablations,
     group_flags,
-    in_label,
     refuse_repeats,
     suggestion,
 )
-from mmdqn_tools.sweep.job import FRAME_BYTES, Code, Job, Needs
+from mmdqn_tools.sweep.job import FRAME_BYTES, Job, Needs
 from mmdqn_tools.sweep.named import Variant, read_variants
+from mmdqn_tools.versions import Code
 
 MOST_RUNS, MOST_LABELS = 50_000, 1_000
 LONGEST_FOLDER_NAME = 255  # bytes
 PROCESS_BYTES = 0.7e9  # a run without its emulators, its buffer and any stored copies
 EMULATOR_BYTES = 0.05e9
 
-# These may change when a run is continued, as may any in a script's own FREE_FLAGS.
-FREE_FLAGS = frozenset(
-    "exp_name cuda cuda_graphs buffer_device track wandb_project_name wandb_entity capture_video save_model save_every "
-    f"run_dir stop_at checkpoint_minutes {ACCEPT}".split()
-)
+
+@dataclasses.dataclass
+class Command:
+    """The runs that a command asks for, in its own words."""
+
+    algorithms: Sequence[str] = ()
+    variants: Sequence[str] = ()
+    vary: Sequence[str] = ()
+    games: Sequence[str] = ()
+    seeds: Sequence[int] = (1, 2, 3, 4)
+    flags: Sequence[str] = ()  # those after --
+    labels: Sequence[str] = ()  # which the first three come to
 
 
 class Script(NamedTuple):
@@ -61,6 +69,22 @@ def env_ids(games: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(name if "-v" in name else f"{game_name(name)}NoFrameskip-v4" for name in names))
 
 
+def refuse_outside_modules(code: Code) -> None:
+    """A run trains a copy of the code, so the copy must import the copies of the modules."""
+    if all(path.is_relative_to(code.path.parent) for path in code.paths.values()):
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        for name, source in code.files.items():
+            Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(folder, name).write_bytes(source)
+        for path in code_of(import_script(Path(folder, code.file_name))).paths.values():
+            if not path.resolve().is_relative_to(Path(folder).resolve()):
+                advice = "Use sys.path.append in place of insert, or move the module beside the script."
+                sys.exit(
+                    f"error: a run's copy of {code.file_name} would import {path}, and not its own copy of that. {advice}"
+                )
+
+
 def load_script(name: str, source: str) -> Script:
     """The bare name of one of the five is always the installed script, whatever the current folder holds."""
     path = Path(name if name.endswith(".py") else f"{name}.py").resolve()
@@ -73,7 +97,8 @@ def load_script(name: str, source: str) -> Script:
         sys.exit(f"error: {source}: {name!r} is neither one of the five nor a file{suggestion(name, ALGORITHMS)}")
     if missing := [part for part in ("Args", "check_args") if not hasattr(module, part)]:
         sys.exit(f"error: {source}: {path} lacks {', '.join(missing)}; start it from a copy of one of the five")
-    return Script(module, Code(path, runs.read_code(path)), dataclasses.asdict(module.Args()))
+    refuse_outside_modules(code_of(module))
+    return Script(module, code_of(module), dataclasses.asdict(module.Args()))
 
 
 def grid(script: Script, label: str, flags: Flags, ablations: Ablations) -> Iterator[tuple[str, Flags]]:
@@ -82,31 +107,31 @@ def grid(script: Script, label: str, flags: Flags, ablations: Ablations) -> Iter
     varied = [name for name in ablations if name in script.defaults]
     for values in itertools.product(*(ablations[name] for name in varied)):
         choice = list(zip(varied, values, strict=True))
-        point = "+".join([label, *(f"{name}={in_label(value)}" for name, value in choice)])
+        point = "+".join([label, *(f"{name}={value}" for name, value in choice)])
         yield point, shared | {name: ablations[name][value] for name, value in choice}
 
 
 def own_flags(variant: Variant, script: Script, flags: Flags, ablations: Ablations) -> Flags:
     """A variant's label stands for its flags, so nothing else may set them."""
     with blamed_on(variant.label):
-        own = group_flags(variant.words, script.defaults, f"{script.code.path.stem} does not take")
+        own = group_flags(variant.words, script.defaults, f"{script.code.name} does not take")
     for others, where in ((flags, "given to every run"), (ablations, "varied")):
         if both := own.keys() & others.keys():
             sys.exit(f"error: {flag(min(both))} is both set by the variant {variant.label!r} and {where}")
     return own
 
 
-def labelled_commands(
-    algorithms: Sequence[str], named: Sequence[str], vary: Sequence[str], words: Sequence[str]
-) -> dict[str, tuple[Script, Flags]]:
+def labelled_commands(command: Command, stop_at: int | None, inherits_flags: bool) -> dict[str, tuple[Script, Flags]]:
     """Each label's script and flags. An algorithm is a variant that has its script's name and no flags."""
-    scripts = [load_script(name, "--algorithms") for name in algorithms]
-    refuse_repeats("--algorithms", [script.code.path.stem for script in scripts])
+    scripts = [load_script(name, "--algorithms") for name in command.algorithms]
+    refuse_repeats("--algorithms", [script.code.name for script in scripts])
     load_once = functools.cache(load_script)
-    chosen = [(Variant(script.code.path.stem, str(script.code.path)), script) for script in scripts]
-    chosen += [(variant, load_once(variant.script, "--variants")) for variant in read_variants(named)]
+    chosen = [(Variant(script.code.name, str(script.code.path)), script) for script in scripts]
+    chosen += [(variant, load_once(variant.script, "--variants")) for variant in read_variants(command.variants)]
     defaults = {name: value for _, script in chosen for name, value in script.defaults.items()}
-    flags, ablations = group_flags(words, defaults), group_ablations(vary, defaults)
+    flags = group_flags(command.flags, defaults, None if inherits_flags else NONE_TAKES)
+    flags |= {} if stop_at is None else {"stop_at": ["--stop-at", str(stop_at)]}
+    ablations = group_ablations(command.vary, defaults)
     if both := flags.keys() & ablations.keys():
         sys.exit(f"error: {flag(min(both))} is both varied and given after --")
     count = sum(math.prod(len(ablations[name]) for name in ablations.keys() & script.defaults) for _, script in chosen)
@@ -118,10 +143,10 @@ def labelled_commands(
     for variant, script in chosen:
         own = own_flags(variant, script, flags, ablations)
         if "stop_at" in flags and "stop_at" not in script.defaults:  # it alone would train to the end
-            sys.exit(f"error: {script.code.path.stem} has no --stop-at; sweep it on its own, or copy a newer script")
+            sys.exit(f"error: {script.code.name} has no --stop-at; sweep it on its own, or copy a newer script")
         for label, all_flags in grid(script, variant.label, flags | own, ablations):
             first_script, first_flags = commands.setdefault(label, (script, all_flags))
-            if (first_script.code, first_flags) != (script.code, all_flags):
+            if (first_script.code.files, first_flags) != (script.code.files, all_flags):
                 sys.exit(f"error: the label {label!r} is given to two different variants")
     return commands
 
@@ -142,7 +167,7 @@ def model_job(label: str, script: Script, flags: Flags, ids: Sequence[str], seed
     with blamed_on(label):
         for env_id, seed in itertools.product(ids, {min(seeds), max(seeds)}):
             script.module.check_args(dataclasses.replace(args, env_id=env_id, seed=seed))
-    free_flags = FREE_FLAGS.union(getattr(script.module, "FREE_FLAGS", ()))
+    free_flags = runs.FREE_FLAGS.union(getattr(script.module, "FREE_FLAGS", ()))
     defining = {name: value for name, value in script.defaults.items() if name not in free_flags}
     return Job(script.code, dataclasses.asdict(args), flags, Path(), memory_needs(script, args), defining)
 
@@ -158,22 +183,15 @@ def each_warning_once() -> Iterator[None]:
         sys.stderr.writelines({line if line.startswith("warning") else at: line for at, line in enumerate(lines)}.values())
 
 
-def plan(
-    algorithms: Sequence[str],
-    named: Sequence[str],
-    games: Sequence[str],
-    seeds: Sequence[int],
-    vary: Sequence[str],
-    words: Sequence[str],
-    out: Path,
-) -> list[Job]:
+def plan(command: Command, out: Path, stop_at: int | None = None, inherits_flags: bool = False) -> list[Job]:
     """Every run of the sweep, seed by seed and game by game, so that a partial study is already comparable."""
-    for name, values in {"--algorithms": algorithms or named, "--games": games, "--seeds": seeds}.items():
+    games, seeds = command.games, command.seeds
+    for name, values in {"--algorithms": command.algorithms or command.variants, "--games": games, "--seeds": seeds}.items():
         if not values:
             sys.exit(f"error: {name} needs at least one value")
     refuse_repeats("--seeds", seeds)
     ids = env_ids(games)
-    commands = labelled_commands(algorithms, named, vary, words)
+    commands = labelled_commands(command, stop_at, inherits_flags)
     if (count := len(commands) * len(ids) * len(seeds)) > MOST_RUNS:
         sys.exit(f"error: a sweep takes at most {MOST_RUNS:,} runs, not {count:,}. Split it by --games or --seeds.")
     with each_warning_once():

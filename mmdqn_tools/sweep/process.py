@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shutil
 import signal
 import subprocess
 from collections.abc import Sequence
@@ -35,12 +36,17 @@ def slot_environment(slot: int, slots: int, gpus: Sequence[str], cores: int, lim
     return gpu | {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}
 
 
-def tail(path: Path, size: int, start: int = 0) -> str:
+def tail(path: Path, size: int = 8192, start: int = 0) -> str:
     """The last bytes of a log, if there is one, and none before `start`."""
     with contextlib.suppress(OSError), open(path, "rb") as file:
         file.seek(max(start, file.seek(0, os.SEEK_END) - size))
         return file.read().decode(errors="replace")
     return ""
+
+
+def disk_is_full(folder: Path) -> bool:
+    """A run on a full disk cannot record why it ended. A user's quota does not show here."""
+    return folder.exists() and shutil.disk_usage(folder).free < 100_000
 
 
 def note_failure(folder: Path, cause: str) -> None:
@@ -93,6 +99,6 @@ class Process:
             return f"ended by a signal: {signal.strsignal(-status if status < 0 else status - 128)}"
         printed = tail(self.folder / LOG, 100_000, self.log_start)
         errors = [message or exception for message, ignored, exception in ERROR.findall(printed) if not ignored]
-        last_line = printed.strip().rpartition("\n")[2]
+        last_line = "Its disk is full." if disk_is_full(self.folder) else printed.strip().rpartition("\n")[2]
         cause = errors[-1] if errors else f"exit status {status} before the run's end. {last_line}"
         return " ".join(cause.split())[:500]

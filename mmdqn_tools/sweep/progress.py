@@ -40,7 +40,7 @@ def tell(line: str, stream: TextIO | None = None) -> None:
 def step_reached(job: Job) -> int:
     try:
         logged = int(tail(job.folder / "episodes.csv", 200).split("\n")[-2].partition(",")[0])
-    except (IndexError, ValueError):  # no game has ended yet
+    except (IndexError, ValueError):  # no episode has ended yet
         logged = 0
     return min(max(logged, job.saved_step()), job.goal)
 
@@ -79,7 +79,7 @@ class Progress:
 
     def ended(self, job: Job, cause: str | None) -> None:
         """`cause` is None if the sweep stopped it. Only its folder can say that it has finished or paused."""
-        if job.done():
+        if job.done() and not job.is_taken():
             finished = job.finished()
             self.finished += finished
             self.paused += not finished
@@ -89,6 +89,9 @@ class Progress:
         elif cause is None:
             tell(f"stopped  {job.folder.name}")
         else:
-            note_failure(job.folder, cause)
+            if job.done():  # and that run is well
+                cause = "another command has trained it with other flags or code"
+            else:
+                note_failure(job.folder, cause)
             self.failed.append(f"  {job.folder / LOG}: {cause}")
             tell(f"FAILED   {job.folder.name}: {cause}")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from mmdqn_tools.measurements import MEASURES, own_diagnostics, own_evaluation, weights_hash
+from mmdqn_tools.measurement.stored import MEASURES, own_diagnostics, own_evaluation, weights_hash
 
 HERE, RUN = Path(), {"id": "abc"}
 

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, NullLocator
 
-from mmdqn_tools.measurements import SHARE
+from mmdqn_tools.measurement.stored import SHARE
 from mmdqn_tools.report.diagnostics import AGE_IN_STEPS
 from mmdqn_tools.report.figures import layout
 from mmdqn_tools.report.figures.layout import Styles, wrapped

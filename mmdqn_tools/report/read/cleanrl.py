@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from mmdqn_tools import events
+from mmdqn_tools import UserError, events
 from mmdqn_tools.report.notes import Note
 from mmdqn_tools.report.read.damage import reaches, read_log
 from mmdqn_tools.report.read.flags import settings_of
@@ -26,16 +26,16 @@ def recorded_flags(folder: Path) -> dict[str, str]:
             if value.tag == FLAGS:
                 flags |= re.findall(r"(?m)^\|(\w+)\|(.*)\|$", value.tensor.string_val[0].decode())[1:]
     if not flags.keys() >= {"env_id", "exp_name", "seed"}:
-        raise ValueError("neither its log nor its name gives the game, the algorithm and the seed")
+        raise UserError("neither its log nor its name gives the game, the algorithm and the seed")
     return flags
 
 
 def read_cleanrl(folder: Path, source: str, notes: list[str]) -> Result:
-    """Raise ValueError, with the reason, for a run that cannot be used."""
+    """Raise UserError, with the reason, for a run that cannot be used."""
     flags, logged = recorded_flags(folder), read_log(folder, [Q_VALUES])
     episodes = pd.DataFrame(logged[events.RETURN], columns=["global_step", "episodic_return"])
     if not episodes["global_step"].is_monotonic_increasing:
-        raise ValueError("its steps start over, so it holds more than one run")
+        raise UserError("its steps start over, so it holds more than one run")
     q_steps, q_values = np.vstack([(-1, np.nan), logged[Q_VALUES]]).T
     episodes["q_value"] = q_values[np.searchsorted(q_steps, episodes["global_step"], side="right") - 1]
 

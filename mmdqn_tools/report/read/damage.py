@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from mmdqn_tools import events
+from mmdqn_tools import UserError, events
 from mmdqn_tools.report.notes import Note
 from mmdqn_tools.report.read.episodes import LENGTH
 from mmdqn_tools.report.result import Result
@@ -36,7 +36,7 @@ def check_count(games: pd.DataFrame, config: dict) -> None:
     if len(games) < config["games"]:
         raise cut_short(counts)
     if len(games) > config["games"] and config["finished"]:
-        raise ValueError(f"episodes.csv is damaged: {counts}")
+        raise UserError(f"episodes.csv is damaged: {counts}")
 
 
 def check_silence(run: Result, games: pd.DataFrame, line_ended: bool, notes: list[str]) -> None:
@@ -63,7 +63,7 @@ def check_silence(run: Result, games: pd.DataFrame, line_ended: bool, notes: lis
 
 
 def check_whole(run: Result, games: pd.DataFrame, line_ended: bool, notes: list[str]) -> None:
-    """Raise ValueError, with the evidence, if games are missing."""
+    """Raise UserError, with the evidence, if games are missing."""
     if run.finished:
         check_last_row(games, line_ended)
     if "games" in run.config:
@@ -88,12 +88,12 @@ def check_event_files(run: Result, logged: dict[str, np.ndarray]) -> None:
     assert run.episodes is not None and run.folder
     endings = {file.suffix[1:] for file in events.files(run.folder)}
     if any(re.fullmatch(r"[0-9a-f]{32}", ending) for ending in endings - {run.config.get("id")}):
-        raise ValueError("the name of one of its TensorBoard files ends in another run's id")
+        raise UserError("the name of one of its TensorBoard files ends in another run's id")
     returns, speeds = logged[events.RETURN], logged[events.SPEED][:, 0]
     games = returns[returns[:, 0] <= run.steps]
     expected = run.episodes[["global_step", "episodic_return"]].to_numpy()
     if len(games) > len(expected) or not np.array_equal(games.astype("f4"), expected[: len(games)].astype("f4")):
-        raise ValueError("its TensorBoard log has other games than its episodes.csv, so it is another run's or lacks a part")
+        raise UserError("its TensorBoard log has other games than its episodes.csv, so it is another run's or lacks a part")
     if len(games) < len(expected) or (len(speeds) > 1 and not reaches(speeds, run.steps)):
         end = np.append(games[:, 0], speeds).max(initial=0)
-        raise ValueError(f"its TensorBoard log was cut short, near step {end:,.0f} of {run.steps:,}")
+        raise UserError(f"its TensorBoard log was cut short, near step {end:,.0f} of {run.steps:,}")

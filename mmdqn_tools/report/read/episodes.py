@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from mmdqn_tools import UserError
 from mmdqn_tools.spreadsheet import find_header, numbers_of, read_text
 
 COLUMNS = ["global_step", "episodic_return", "q_value"]
@@ -40,9 +41,9 @@ def read_games(path: Path, growing: bool = False) -> tuple[pd.DataFrame, bool]:
         if (games := plain_games(text)) is None:
             games = numbers_of(text, COLUMNS, (LENGTH,))
     except (ValueError, csv.Error) as error:
-        raise ValueError(f"episodes.csv is damaged or cannot be read: {str(error).strip():.200}") from error
+        raise UserError(f"episodes.csv is damaged or cannot be read: {str(error).strip():.200}") from error
     if not np.isfinite([games["global_step"].to_numpy(), games["episodic_return"].to_numpy()]).all():
-        raise ValueError("episodes.csv is damaged: it has a row without a step or a return")
+        raise UserError("episodes.csv is damaged: it has a row without a step or a return")
     if (games["global_step"].to_numpy() % 1).any():
-        raise ValueError("episodes.csv has a step that is no whole number; save it without thousands separators")
+        raise UserError("episodes.csv has a step that is no whole number; save it without thousands separators")
     return games, ended

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from mmdqn_tools import measurements, runs
+from mmdqn_tools import UserError, measurements, runs
 from mmdqn_tools.report.notes import Note
 from mmdqn_tools.report.read.cleanrl import read_cleanrl
 from mmdqn_tools.report.read.damage import check_whole
@@ -29,7 +29,7 @@ def add_diagnostics(run: Result, folder: Path, notes: list[str]) -> None:
 
 
 def read_ours(folder: Path, source: str, notes: list[str]) -> Result:
-    """Raise ValueError, with the reason, for a run that cannot be used."""
+    """Raise UserError, with the reason, for a run that cannot be used."""
     config = runs.read_config(folder)
     args, finished = config["args"], config["finished"]
     games, line_ended = read_games(folder / "episodes.csv", growing=not finished)
@@ -61,7 +61,7 @@ def read_folder(folder: Path, files: Sequence[str], source: str, notes: list[str
     elif BEFORE_TRAINING.intersection(files):
         notes.append(Note(f"{source} is left out: it has not started.", "runs that have not started"))
     elif runs.models(folder) and measurements.EVALUATION in files:
-        raise ValueError("it has neither an episodes.csv nor a TensorBoard log")
+        raise UserError("it has neither an episodes.csv nor a TensorBoard log")
     return None
 
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from mmdqn_tools import UserError
 from mmdqn_tools.games import spelling_key, sticky_actions
 from mmdqn_tools.report.notes import Note
 from mmdqn_tools.report.read.names import MEANS, WHOLE_LABELS, is_mean, is_summary, not_algorithms, words
@@ -57,14 +58,14 @@ def records_of(name: str, separator: str, header: list[str], rows: Iterable[Row]
     """The rows that name a game, an algorithm and a seed, and have a score."""
     steps = [column for column in header if STEP_COLUMN.fullmatch(column)]
     if repeated := [column for column in COLUMNS if header.count(column) > 1]:
-        raise ValueError(f"it has more than one column named {repeated[0]}")
+        raise UserError(f"it has more than one column named {repeated[0]}")
     if len(steps) > 1 and steps.count("step") != 1:
-        raise ValueError(f"it has more than one column of steps ({', '.join(steps)}); name only the right one step")
+        raise UserError(f"it has more than one column of steps ({', '.join(steps)}); name only the right one step")
     step_name = "step" if "step" in steps or not steps else steps[0]
     runs = set()
     for line, cells in rows:
         if any(cells[len(header) :]):
-            raise ValueError(f"line {line}: more cells than the header has; quote any that holds a {separator!r}")
+            raise UserError(f"line {line}: more cells than the header has; quote any that holds a {separator!r}")
         named = ({} if "seed" in header else {"seed": "1"}) | dict(zip(header, cells, strict=False))
         game, algorithm, seed, score, step = (named.get(column, "") for column in (*COLUMNS, step_name))
         seed = re.sub(r"^0*(\d+?)([.,]0{1,2})?$", r"\1", seed)  # 01 and 1.0 are seed 1
@@ -76,7 +77,7 @@ def records_of(name: str, separator: str, header: list[str], rows: Iterable[Row]
         elif sums_up_cells(record):
             notes.append(summary_note(name, line, game, algorithm, seed))
         elif empty := [column for column in COLUMNS[:3] if not named.get(column)]:
-            raise ValueError(f"line {line}: no {' and no '.join(empty)}")
+            raise UserError(f"line {line}: no {' and no '.join(empty)}")
         elif score.casefold() in NO_SCORE:
             run = f"{algorithm} on {game}, seed {seed}" + (f", step {step}" if step else "")
             notes.append(Note(f"No score, so left out: {run} ({name}, line {line}).", "rows without a score"))
@@ -116,12 +117,12 @@ def read_long(name: str, separator: str, header: list[str], rows: Iterable[Row],
     clocks = [column for column in header if OTHER_CLOCKS.intersection(words(column))]
     mostly_repeats = len(records) > 1.5 * len({(record.run(), record.step) for record in records})
     if clocks and mostly_repeats and not any(record.step for record in records):
-        raise ValueError(  # no factor turns frames or epochs into steps for certain
+        raise UserError(  # no factor turns frames or epochs into steps for certain
             f"{first_repeat(records)}, perhaps at another {clocks[0]}. "
             "For learning curves, give agent steps (4 frames each) in a column named step"
         )
     if "seed" not in header and (repeat := first_repeat(records)):
-        raise ValueError(f"{repeat}. Number runs in a column named seed, and the points of a curve in one named step")
+        raise UserError(f"{repeat}. Number runs in a column named seed, and the points of a curve in one named step")
     if doubtful := not_algorithms(list(dict.fromkeys(record.algorithm for record in records))):
         notes.append(f"{name}: ranked like any algorithm, unless --algorithms names the others: {', '.join(doubtful)}.")
     return records

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from mmdqn_tools import UserError
 from mmdqn_tools.games import REFERENCE_SCORES, game_name
 from mmdqn_tools.report.result import Result, grouped
 
@@ -29,7 +30,7 @@ def refuse_unless_raw(results: Sequence[Result]) -> None:
     for run in results:
         game, score = game_name(run.game), last_score(run)
         if score > HIGHEST.get(game, np.inf):
-            raise ValueError(f"{run.algorithm} has {score:g} on {game}, which no raw score can be. {ADVICE}")
+            raise UserError(f"{run.algorithm} has {score:g} on {game}, which no raw score can be. {ADVICE}")
         if score and RANDOM.get(game, 0) >= TELLING:
             shares[run] = score / RANDOM[game]
     for alike in [list(shares), *grouped(shares, lambda run: run.algorithm).values()]:
@@ -38,7 +39,7 @@ def refuse_unless_raw(results: Sequence[Result]) -> None:
             middle = sorted(alike, key=shares.__getitem__)[len(alike) // 2]
             if shares[middle] < (0.5 if many_games else 0.1):
                 game = game_name(middle.game)
-                raise ValueError(
+                raise UserError(
                     f"its scores are too far below random play to be raw: {middle.algorithm} has {last_score(middle):g} "
                     f"on {game}, where random play gets {RANDOM[game]:g}. {ADVICE}"
                 )

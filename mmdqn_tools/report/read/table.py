@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from mmdqn_tools import UserError
 from mmdqn_tools.report.labels import find_name
 from mmdqn_tools.report.notes import Note, counted
 from mmdqn_tools.report.read.long import Record, read_long
@@ -44,7 +45,7 @@ def curve(name: str, records: Sequence[Record], mark: str, notes: list[str]) -> 
     for record in records:
         step = step_of(record.step, mark)
         if step is None:
-            raise ValueError(f"line {record.line}: the step {record.step!r} is no whole number of agent steps")
+            raise UserError(f"line {record.line}: the step {record.step!r} is no whole number of agent steps")
         points[step] = number(record.score, mark)
     first = records[0]
     source = f"{name}, lines {first.line} to {records[-1].line}"
@@ -85,7 +86,7 @@ def read_records(name: str, text: str, wanted: Sequence[str], notes: list[str]) 
         try:
             return read_wide(name, text, wanted, notes)
         except NotWide as reason:
-            raise ValueError(f"it has {no_header}, and is no table of games by algorithms: {reason}. {SHAPES}") from reason
+            raise UserError(f"it has {no_header}, and is no table of games by algorithms: {reason}. {SHAPES}") from reason
     return separator, read_long(name, separator, header, rows_below(text, separator, header, header_line), notes)
 
 
@@ -93,7 +94,7 @@ def without_percent_signs(record: Record, scale: Scale | None) -> Record:
     if not record.score.endswith("%"):
         return record
     if scale != "percent":
-        raise ValueError(f"line {record.line}: {record.score} is no raw score; --scale percent reads human-normalised ones")
+        raise UserError(f"line {record.line}: {record.score} is no raw score; --scale percent reads human-normalised ones")
     return record._replace(score=record.score.rstrip(" \\%"), spread=record.spread.rstrip(" \\%"))
 
 

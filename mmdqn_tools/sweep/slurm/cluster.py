@@ -35,7 +35,7 @@ def pack_alike(jobs: Sequence[Job], size: int) -> list[Pack]:
 class Cluster:
     slurm: bool = False  # submit the runs to Slurm instead of running them here
     partition: str | None = None  # by default, the cluster's
-    time_minutes: int = 240  # time limit of a job; a run that needs longer is requeued and continues
+    time_minutes: int = 240  # time limit of a job; a run that needs longer is requeued and resumes
     warning_seconds: int = 120  # how long before the time limit a run writes its checkpoint
     memory_gb: int = 16  # host memory for each run of a job
     gpus: int = 1  # GPUs of a job, which its runs share; 0 trains on the CPU

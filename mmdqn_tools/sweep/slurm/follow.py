@@ -18,7 +18,7 @@ from mmdqn_tools.sweep.process import FAILURE
 from mmdqn_tools.sweep.progress import Progress, caught, tell
 from mmdqn_tools.sweep.slurm.backlog import Backlog, id_of, is_in_job
 from mmdqn_tools.sweep.slurm.cluster import Cluster, in_packs
-from mmdqn_tools.sweep.slurm.queue import TOO_LARGE, Entry, ending, job_name, queue, without_filters
+from mmdqn_tools.sweep.slurm.queue import TOO_LARGE, Entry, NoAnswer, ending, job_name, queue, without_filters
 
 POLL_SECONDS = 15
 POLLS_PER_RETRY = 8  # with no job of ours ending, room can still come from the user's other jobs
@@ -32,10 +32,7 @@ def run_on_slurm(jobs: Sequence[Job], cluster: Cluster, parallel: int | None, ou
         job.prepare()
     backlog = Backlog(jobs, cluster, parallel, out)
     with caught([signal.SIGINT, signal.SIGTERM, signal.SIGHUP]) as signals:  # none may part a job from the record of its id
-        try:
-            backlog.top_up(signals)
-        except subprocess.CalledProcessError as error:
-            sys.exit(f"error: Slurm refused the request: {error}")
+        backlog.top_up(signals)
         if not backlog.hopeless:
             queued = len(backlog.active) - len(backlog.submitted)
             tell(f"Submitted {len(backlog.submitted)} run(s) as {job_name(out)}; {queued} already in the queue.")
@@ -44,7 +41,7 @@ def run_on_slurm(jobs: Sequence[Job], cluster: Cluster, parallel: int | None, ou
             if cluster.wait or signals:
                 follow(backlog, progress, signals)
             else:
-                with contextlib.suppress(subprocess.CalledProcessError):
+                with contextlib.suppress(NoAnswer):
                     warn_of_stuck_jobs(backlog, queue(out))
     if backlog.hopeless and not signals:
         too_large = re.search("CPU|[Mm]emory|node configuration", backlog.refusal)
@@ -104,7 +101,7 @@ def follow(backlog: Backlog, progress: Progress, signals: list[int]) -> None:
             tell(f"Cancelling the jobs of {len(active)} run(s); those that are running write a checkpoint first.")
         if progress.signal and active:  # at every poll, since a job that was about to requeue itself still does
             subprocess.run(["scancel", "--quiet", *set(map(id_of, active))], check=False, env=without_filters())
-        with contextlib.suppress(subprocess.CalledProcessError):  # a busy controller says nothing about the jobs
+        with contextlib.suppress(NoAnswer):
             ended = collect(backlog, queue(backlog.out), progress)
             if backlog.waiting and not signals and (ended or poll % POLLS_PER_RETRY == 0):
                 backlog.top_up(signals)

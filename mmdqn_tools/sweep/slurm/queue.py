@@ -19,6 +19,10 @@ ENDINGS = {"oom.kill|out of memory": "ran out of memory", "TIME LIMIT": "met its
 ENDINGS |= {"PREEMPTION": "was pre-empted", "CANCELLED": "was cancelled"}
 
 
+class NoAnswer(OSError):
+    """From a busy or unreachable controller. It says nothing about the jobs."""
+
+
 class Entry(NamedTuple):
     state: str
     reason: str
@@ -48,11 +52,18 @@ def without_filters() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not name.startswith(("SQUEUE_", "SCANCEL_"))}
 
 
+def squeue(selection: str, seconds: float | None = None) -> dict[str, Entry]:
+    """The selected jobs that a sweep submitted and that have not ended."""
+    command = ["squeue", "--noheader", "--all", "--array", selection, "--format=%i|%T|%r|%j"]  # --all shows hidden partitions
+    answer = subprocess.run(command, capture_output=True, text=True, env=without_filters(), timeout=seconds)
+    if answer.returncode and "Invalid job id" not in answer.stderr:  # its answer for a single job that it has forgotten
+        raise NoAnswer(f"squeue gives no answer: {answer.stderr.strip()}")
+    ours = re.findall(r"(?m)^(.*?)\|(.*?)\|(.*)\|mmdqn-", answer.stdout)  # on another cluster, an id is somebody else's
+    return {task: Entry(state, reason) for task, state, reason in ours}
+
+
 def queue(out: Path) -> dict[str, Entry]:
-    """Each of this sweep's jobs that has not ended, on hidden partitions too."""
-    command = ["squeue", "--noheader", "--all", "--array", "--name", job_name(out), "--format", "%i|%T|%r"]
-    rows = [line.split("|", 2) for line in subprocess.check_output(command, text=True, env=without_filters()).splitlines()]
-    return {task: Entry(state, reason) for task, state, reason in rows}
+    return squeue(f"--name={job_name(out)}")
 
 
 def ending(out: Path, task: str) -> str:
@@ -60,6 +71,6 @@ def ending(out: Path, task: str) -> str:
     log = Path("slurm", f"{task}_0_log.out")
     if not (out / log).exists():
         return f"its Slurm job {task} left the queue before it started"
-    printed = tail(out / log, 5000)
+    printed = tail(out / log)
     found = [words for pattern, words in ENDINGS.items() if re.search(pattern, printed, re.IGNORECASE)]
     return f"its Slurm job {task} {found[0] if found else 'ended before the run did'}; see {log} in the study"

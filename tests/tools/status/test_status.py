@@ -4,11 +4,13 @@ import contextlib
 import errno
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from support import ROOT, contents
@@ -275,6 +277,22 @@ def test_a_log_that_was_saved_again_gives_the_right_return_or_a_note(only_run, t
     write(start(plan(), finished=True) / "episodes.csv", text)
     row = only_run()
     assert (row["state"], row["mean_return"], "episodes.csv" in row["note"]) == ("finished", mean, mean is None)
+
+
+def test_runs_that_look_alike_show_their_folders(status):
+    shutil.copytree(start(plan(), finished=True), "study/again")
+    plan(seed=2)
+    assert [line.partition("  in ")[2] for line in status().splitlines()[1:4]] == ["study/again", "study/dqn1", ""]
+
+
+def test_a_full_disk_is_named(only_run, monkeypatch):
+    log = start(plan()) / "train.log"
+    write(log, "Training dqn\nOSError: [Errno 122] Disk quota exceeded\n")
+    assert only_run()["note"].startswith("its disk was full (Disk quota exceeded)")
+    write(log, log.read_text() + "Training dqn\n")  # a later process ended for another reason
+    assert "disk" not in only_run()["note"]
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
+    assert only_run()["note"].startswith("its disk is full")
 
 
 def test_no_runs_is_an_error(status):

@@ -9,7 +9,7 @@ from report_support import HEADER, noted, scores, study_of, summary, write_run, 
 from support import ROOT
 from torch.utils.tensorboard import SummaryWriter
 
-from mmdqn_tools.measurements import MEASURES
+from mmdqn_tools.measurement.stored import MEASURES
 from mmdqn_tools.report.notes import summed_up
 from mmdqn_tools.report.read.folders import read_folders
 

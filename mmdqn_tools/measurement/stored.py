@@ -1,6 +1,6 @@
 """What `evaluate` and `diagnose` store in a run folder, and whether it still belongs there. This imports no PyTorch.
 
-Each reader raises ValueError for a file that cannot be used. The reason speaks of the run: "its evaluation.csv is ...".
+Each reader raises UserError for a file that cannot be used. The reason speaks of the run: "its evaluation.csv is ...".
 """
 
 import csv
@@ -15,11 +15,12 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from mmdqn_tools import ALGORITHMS, runs
+from mmdqn_tools import UserError, runs
 from mmdqn_tools.spreadsheet import find_header, numbers_of, read_text, rows_below
+from mmdqn_tools.versions import RELEASED
 
 EVALUATION = "evaluation.csv"
-EVALUATION_COLUMNS = ["game", "score", "epsilon", "seed", "games", "weights_hash", "script_hash", "run_id"]
+EVALUATION_COLUMNS = ["game", "score", "epsilon", "seed", "games", "weights_hash", "script_hash", "run_id", "version"]
 
 DIAGNOSTICS, SETTINGS, ORIGINS = "diagnostics.csv", "diagnostics.json", "diagnostics_origins.json"
 MEASURES = "predicted_q realised_return overestimation action_gap target_gap target_disagreement target_age".split()
@@ -33,6 +34,7 @@ class Origin(NamedTuple):
     run: str = ""  # its id
     weights: str = ""  # a hash, as is the next
     script: str = ""  # of the code that played
+    version: str = ""  # of that code
 
 
 def run_id(config: runs.Config) -> str:
@@ -50,14 +52,14 @@ def weights_hash(path: Path) -> str:
 
 
 def difference(stored: Origin, present: Origin) -> str | None:
-    """What a stored measurement is from, if not from `present`. The releases of one of the five count as one code."""
+    """What a stored measurement is from, if not from `present`."""
     if stored.run and present.run and stored.run != present.run:
         return f"another run (id {stored.run})"
     if stored.weights and present.weights and stored.weights != present.weights:
         return f"other weights (hash {stored.weights})"
-    train_alike = (runs.version_of(name, stored.script) == runs.version_of(name, present.script) for name in ALGORITHMS)
-    if stored.script and present.script and not any(train_alike):
-        return f"other code (hash {stored.script})"
+    version = stored.version or RELEASED.get(stored.script, stored.script)
+    if stored.script and present.script and stored.script != present.script and version != present.version:
+        return f"other code (version {version})"
     return None
 
 
@@ -67,7 +69,7 @@ def reading(path: Path) -> Iterator[str]:
         yield read_text(path)
     except (OSError, ValueError, KeyError, TypeError, csv.Error) as error:
         cause = error.strerror if isinstance(error, OSError) else str(error).strip()
-        raise ValueError(f"its {path.name} is damaged or cannot be read: {cause!s:.300}") from error
+        raise UserError(f"its {path.name} is damaged or cannot be read: {cause!s:.300}") from error
 
 
 # ---- Evaluation -------------------------------------------------------------------------------------------------------------
@@ -83,23 +85,22 @@ class Evaluation(NamedTuple):
 def read_evaluation(folder: Path) -> Evaluation:
     """Whichever run it is from."""
     if not (folder / EVALUATION).exists():
-        raise ValueError(f"it has no {EVALUATION}")
+        raise UserError(f"it has no {EVALUATION}")
     with reading(folder / EVALUATION) as text:
         table = numbers_of(text, EVALUATION_COLUMNS[:5], ()).sort_values("game")
         if table.empty or table.isna().any(axis=None):
-            raise ValueError("it lacks a score or a setting")
+            raise UserError("it lacks a score or a setting")
         separator, header, header_line = find_header(text, ["weights_hash", "script_hash"])
         rows = (dict(zip(header, cells, strict=False)) for _, cells in rows_below(text, separator, header, header_line))
-        origins = {
-            Origin(*(row.get(name, "").casefold() for name in ("run_id", "weights_hash", "script_hash"))) for row in rows
-        }
+        columns = ("run_id", "weights_hash", "script_hash", "version")
+        origins = {Origin(*(row.get(name, "").casefold() for name in columns)) for row in rows}
         origins.discard(Origin())
         settings = table[["epsilon", "seed", "games"]].drop_duplicates()
         if len(origins) != 1 or len(settings) != 1:
-            raise ValueError("its rows are not of one evaluation")
+            raise UserError("its rows are not of one evaluation")
         epsilon, seed, games = settings.iloc[0].tolist()
         if len(table) != games or table["game"].tolist() != list(range(1, len(table) + 1)):
-            raise ValueError(f"it does not hold each of its {games:g} playthroughs once")
+            raise UserError(f"it does not hold each of its {games:g} playthroughs once")
     return Evaluation(table["score"].tolist(), epsilon, int(seed), origins.pop())
 
 
@@ -112,13 +113,13 @@ def own_evaluation(folder: Path, config: runs.Config) -> Evaluation:
     hashes = [weights_hash(model) for model in runs.models(folder)] or [""]
     differences = [difference(evaluation.origin, Origin(run_id(config), weights)) for weights in hashes]
     if all(differences):
-        raise ValueError(f"its {EVALUATION} is from {differences[0]}; evaluate it again, with --replace")
+        raise UserError(f"its {EVALUATION} is from {differences[0]}; evaluate it again, with --replace")
     return evaluation
 
 
 def write_evaluation(folder: Path, evaluation: Evaluation) -> None:
     scores, epsilon, seed, origin = evaluation
-    shared = [epsilon, seed, len(scores), origin.weights, origin.script, origin.run]
+    shared = [epsilon, seed, len(scores), origin.weights, origin.script, origin.run, origin.version]
     table = pd.DataFrame([[game, score, *shared] for game, score in enumerate(scores, start=1)], columns=EVALUATION_COLUMNS)
     runs.write_atomically(folder / EVALUATION, table.to_csv(index=False).encode())
 
@@ -142,11 +143,11 @@ def read_diagnostics(folder: Path) -> Diagnostics:
         table = numbers_of(text, ["global_step", *MEASURES], ("score", SHARE, *COPY_MEASURES))
         steps = table.pop("global_step")
         if steps.isna().any():
-            raise ValueError("it has a row without a step")
+            raise UserError("it has a row without a step")
         if steps.duplicated().any():
-            raise ValueError("it has two rows for one step")
+            raise UserError("it has two rows for one step")
         if (steps % 1).any():
-            raise ValueError("it has a step that is no whole number; save it without thousands separators")
+            raise UserError("it has a step that is no whole number; save it without thousands separators")
     if (folder / SETTINGS).exists():
         with reading(folder / SETTINGS) as text:
             settings = dict(json.loads(text))
@@ -164,5 +165,5 @@ def own_diagnostics(folder: Path, config: runs.Config) -> Diagnostics:
         with suppress(OSError, zipfile.BadZipFile):  # a row outlives its snapshot
             present = present._replace(weights=weights_hash(folder / f"snapshots/step_{step:09d}.pt"))
         if other := difference(diagnostics.origin(step), present):
-            raise ValueError(f"step {step} of its {DIAGNOSTICS} is from {other}; diagnose it again, with --replace")
+            raise UserError(f"step {step} of its {DIAGNOSTICS} is from {other}; diagnose it again, with --replace")
     return diagnostics
