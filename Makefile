@@ -3,16 +3,18 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 SCRIPTS := dqn_atari dqn_atari_layernorm averaged_dqn_atari mm_dqn_atari pqn_atari
+CORE := merge plain_dqn q_lambda replay_buffer environment learning scripts_in_step
 
 # The install compiles nothing, so Python must be free to keep what it compiles.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo sync seal test lint pytest test-slow test-slurm gpu-check results results-pong results-breakout results-report
+.PHONY: setup demo sync seal test lint pytest test-core test-slow test-slurm test-null-cuda gpu-check results results-pong results-breakout results-report
 
 setup: $(VENV)/.installed
 
 $(VENV)/.installed: requirements.txt pyproject.toml
-	$(PYTHON) -m venv $(VENV)
+	@$(PYTHON) dev/python_version.py
+	$(BIN)/python dev/python_version.py 2>/dev/null && $(BIN)/pip --version >/dev/null || $(PYTHON) -m venv --clear $(VENV)
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile -r requirements.txt
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --no-build-isolation --editable .
 	touch $@
@@ -21,10 +23,10 @@ demo: setup
 	@printf '\n%s\n\n' "1 of 2: a NEW MM-DQN agent trains on Pong for 4,000 steps, far too few to win."
 	$(BIN)/python mm_dqn_atari.py --env-id PongNoFrameskip-v4 --run-dir runs/pong-demo \
 		--total-timesteps 4000 --learning-starts 1000 --buffer-size 4000
-	@printf '\n%s\n\n' "2 of 2: the KEPT agent plays. It is an MM-DQN that trained for 600,000 steps: see docs/results.md."
+	@printf '\n%s\n\n' "2 of 2: the PRETRAINED agent plays. It is an MM-DQN that trained for 600,000 steps: see docs/results.md."
 	$(BIN)/mmdqn evaluate results/pong.cleanrl_model --env-id PongNoFrameskip-v4 \
 		--script mm_dqn_atari.py --games 1 --video runs/kept_agent.gif --video-seconds 300
-	@printf '\n%s\n' "runs/kept_agent.gif shows the kept agent, with the green paddle. The new agent is in runs/pong-demo."
+	@printf '\n%s\n' "runs/kept_agent.gif shows the pretrained agent, on the right. The new agent is in runs/pong-demo."
 
 sync: setup
 	$(BIN)/python -m dev.sync
@@ -43,11 +45,20 @@ lint: setup
 pytest: setup
 	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal
 
+# The tests that prove the algorithms, against oracles that share no code with them.
+test-core: setup
+	$(BIN)/pytest --quiet --numprocesses auto --dist worksteal $(CORE:%=tests/scripts/test_%.py)
+
 test-slow: setup
 	$(BIN)/pytest --quiet --numprocesses auto --dist worksteal -m slow
 
 test-slurm: setup
 	$(BIN)/pytest -m slurm
+
+# PyTorch's CUDA build without a GPU. tests/null_cuda/python says what it needs.
+test-null-cuda: setup
+	tests/null_cuda/python -c ""
+	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal -m null_cuda
 
 # To add CleanRL: make gpu-check PEERS="--cleanrl CHECKOUT --cleanrl-python PYTHON"
 gpu-check: setup
@@ -69,7 +80,7 @@ SWEEP_TWO_THREADS := OMP_NUM_THREADS=2 $(BIN)/mmdqn sweep --out results
 PONG := --total-timesteps 1000000 --buffer-size 100000 --learning-starts 10000 --save-every 50000 --checkpoint-minutes 5
 
 results-pong: setup
-	$(SWEEP_TWO_THREADS) --games Pong --seeds 1 --algorithms dqn_atari -- $(PONG)
+	$(SWEEP_TWO_THREADS) --games Pong --seeds 1 --algorithms dqn_atari averaged_dqn_atari -- $(PONG)
 	$(SWEEP_TWO_THREADS) --games Pong --seeds 1 --algorithms pqn_atari -- \
 		--total-timesteps 2000000 --save-every 100000 --checkpoint-minutes 5
 	$(SWEEP) --games Pong --seeds 1 --algorithms mm_dqn_atari dqn_atari_layernorm -- $(PONG)
@@ -93,10 +104,10 @@ CONTROLS := dqn_atari_layernorm hard_copy_2000 mm_dqn_atari merge_newest merge_u
 
 # Trains nothing: the tables and figures of the logs as they are.
 results-report: setup
-	$(BIN)/python -m benchmarks.curves results --game Pong --last 20 --figure results/pong.png
+	$(BIN)/python -m results.curves results --figure results/pong.png
 	$(BIN)/mmdqn report results/Breakout* --final-window 50000 --out runs/results-report \
 		--algorithms $(SCRIPTS) pqn_atari+total_timesteps=500000
 	cp runs/results-report/figures/learning_curves.png results/
 	$(BIN)/mmdqn report results/Breakout* --final-window 50000 --out runs/results-lag --algorithms $(CONTROLS)
 	cp runs/results-lag/figures/figure4.png results/lag.png
-	$(BIN)/python -m benchmarks.controls results --game Breakout --final-window 50000 --algorithms $(CONTROLS)
+	$(BIN)/python -m results.controls results --game Breakout --final-window 50000 --algorithms $(CONTROLS)

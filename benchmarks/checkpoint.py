@@ -1,4 +1,9 @@
-"""Seconds, size and peak memory of MM-DQN's checkpoint with a full buffer. It is written below the current folder."""
+"""Size of MM-DQN's checkpoint with a full buffer of real Seaquest frames, and the time and memory to save and to load it.
+
+The frames come from random play, with none repeated. The first call records them, which takes about as long as a million
+steps of the emulator. The checkpoints are written below the current folder. Saving includes the sync to the disk, and
+loading reads a file that was just written, so it may come from the system's cache.
+"""
 
 import multiprocessing
 import resource
@@ -6,48 +11,109 @@ import signal
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
+from io import StringIO
+from pathlib import Path
 from typing import Any
 
 import tyro
 
-import mm_dqn_atari
-from benchmarks.harness import machine
+from benchmarks import frames
+from benchmarks.harness import ROOT, machine, spread
 from benchmarks.steady_state import start_late
 
 
-def timed(name: str) -> None:
-    method = getattr(mm_dqn_atari.Run, name)
+@dataclass
+class Args:
+    scripts: tyro.conf.Positional[tuple[Path, ...]] = ()  # further copies of mm_dqn_atari.py, such as another checkout's
+    rounds: int = 3  # in each, every script loads and saves once, in a fresh process
+    buffer_size: int = 1_000_000
+    memory_size: int = 10
+    frames_dir: Path = ROOT / "build"  # where the recorded frames are kept for the next call
 
-    def wrapper(run: mm_dqn_atari.Run, *args: Any) -> None:
+
+@dataclass
+class Cost:
+    load_seconds: float = 0
+    save_seconds: float = 0
+    file_bytes: int = 0
+    peak_bytes: int = 0  # of the whole process
+
+
+def load_and_save(path: Path, run_dir: Path, recording: Path, args: Args) -> Cost:
+    """Load the checkpoint or else fill the buffer, train for 100 steps with one merge, and save as after a SIGTERM."""
+    sys.path.insert(0, str(path.parent))
+    script = import_module(path.stem)
+    resume, checkpoint_if_due = script.Run.resume, script.Run.checkpoint_if_due
+    cost = Cost()
+
+    @contextmanager
+    def timed_resume(run: Any, *environment: Any, **parts: Any) -> Iterator[Any]:
         started = time.perf_counter()
-        method(run, *args)
-        seconds, size = time.perf_counter() - started, run.checkpoint.stat().st_size
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-        print(f"{name}: {seconds:.1f} s, {size / 1e9:.2f} GB on disk, peak memory of the process {peak / 1e9:.2f} GB")
+        with resume(run, *environment, **parts) as writer:
+            cost.load_seconds = time.perf_counter() - started
+            yield writer
 
-    setattr(mm_dqn_atari.Run, name, wrapper)
+    def timed_checkpoint(run: Any) -> None:
+        if run.global_step % 100 == 0:
+            signal.raise_signal(signal.SIGTERM)
+            started = time.perf_counter()
+            try:
+                checkpoint_if_due(run)
+            finally:
+                cost.save_seconds = time.perf_counter() - started
+
+    script.Run.resume, script.Run.checkpoint_if_due = timed_resume, timed_checkpoint
+    start_late(script, partial(frames.fill, recording))
+    flags = dict(env_id=frames.ENV_ID, buffer_size=args.buffer_size, memory_size=args.memory_size, batch_size=1)
+    try:
+        with redirect_stdout(StringIO()), redirect_stderr(StringIO()):
+            script.train(script.Args(run_dir=str(run_dir), learning_starts=0, target_network_frequency=100, **flags))
+    except SystemExit as stop:
+        if stop.code != 128 + signal.SIGTERM:
+            raise
+    cost.file_bytes = (run_dir / "checkpoint.pt").stat().st_size
+    cost.peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return cost
 
 
-def train_and_stop(folder: str, **flags: Any) -> None:
-    """Load any checkpoint, train for 100 steps with one merge, and save."""
-    start_late(mm_dqn_atari, full_buffer=True)
-    timed("save")
-    timed("load")
-    mm_dqn_atari.Run.log_losses = lambda run: signal.raise_signal(signal.SIGTERM)  # type: ignore[method-assign, assignment]
-    mm_dqn_atari.train(mm_dqn_atari.Args(run_dir=folder, learning_starts=0, target_network_frequency=100, **flags))
+def print_results(costs: dict[Path, list[Cost]]) -> None:
+    print("\n| Script | MB on disk | Seconds to save | Seconds to load | Peak GB |\n|---|---|---|---|---|")
+    for path, rounds in costs.items():
+        size = max(cost.file_bytes for cost in rounds) / 1e6
+        saving = spread([cost.save_seconds for cost in rounds], 1)
+        loading = spread([cost.load_seconds for cost in rounds], 1)
+        peak = spread([cost.peak_bytes / 1e9 for cost in rounds], 2)
+        print(f"| {path} | {size:,.0f} | {saving} | {loading} | {peak} |")
 
 
-def main(buffer_size: int = 1_000_000, memory_size: int = 10, batch_size: int = 32, starts: int = 3) -> None:
-    flags = {"buffer_size": buffer_size, "memory_size": memory_size, "batch_size": batch_size}
+def main(args: Args) -> None:
+    if args.rounds < 1 or args.buffer_size < 100:
+        sys.exit("error: --rounds must be at least 1, and --buffer-size at least 100")
+    paths = [ROOT / "mm_dqn_atari.py", *(path.absolute() for path in args.scripts)]
+    if missing := [path for path in paths if not path.is_file()]:
+        sys.exit(f"error: there is no script {missing[0]}")
     print(machine(), flush=True)
-    with tempfile.TemporaryDirectory(dir=".") as run_dir:
-        for _ in range(starts):
-            process = multiprocessing.get_context("spawn").Process(target=train_and_stop, args=[run_dir], kwargs=flags)
-            process.start()
-            process.join()
-            if process.exitcode != 128 + signal.SIGTERM:
-                sys.exit(f"error: the run ended with status {process.exitcode}, not by its checkpoint")
+    recording = args.frames_dir / f"seaquest_{args.buffer_size}.zst"
+    if not recording.exists():
+        frames.record(recording, args.buffer_size)
+
+    costs: dict[Path, list[Cost]] = {path: [] for path in paths}
+    with tempfile.TemporaryDirectory(dir=".") as folder:
+        for number in range(args.rounds + 1):  # round 0 has nothing to load, and does not count
+            for index, path in enumerate(costs):
+                with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                    cost = process.submit(load_and_save, path, Path(folder, str(index)), recording, args).result()
+                print(f"round {number}: {path}: {cost}", file=sys.stderr, flush=True)
+                if number:
+                    costs[path].append(cost)
+    print_results(costs)
 
 
 if __name__ == "__main__":
-    tyro.cli(main, description=__doc__)
+    main(tyro.cli(Args, description=__doc__))

@@ -1,57 +1,45 @@
-"""Run one contender under a Window: python -m benchmarks.contender KIND [SCRIPT FLAGS...].
+"""Run and time one contender: python -m benchmarks.contender KIND [SCRIPT FLAGS...].
 
-Each kind imports its own packages, as CleanRL runs in another environment and the emulator needs no PyTorch.
+Each kind imports its own packages. CleanRL runs in another environment, and one of our scripts must be the first to import
+PyTorch, as it is under `python SCRIPT`: before that, it sets how idle threads wait.
 """
 
 import importlib
-import itertools
-import random
+import os
 import runpy
 import sys
+from pathlib import Path
 from typing import Any
 
-from benchmarks.window import Window
-
-
-def emulator(game: str) -> None:
-    """Four frames a step, with no screen read."""
-    import ale_py
-    import ale_py.roms
-
-    ale, window = ale_py.ALEInterface(), Window()
-    ale.setFloat("repeat_action_probability", 0.0)
-    ale.loadROM(str(ale_py.roms.get_rom_path(game)))
-    buttons = ale.getMinimalActionSet()
-    for step in itertools.count(100, 100):
-        for button in random.choices(buttons, k=100):
-            for _ in range(4):
-                ale.act(button)
-            if ale.game_over():
-                ale.reset_game()
-        window.reached(step)
+from benchmarks.window import Turns, Window
 
 
 def watch_logs(script: str) -> None:
     """Our scripts and CleanRL's all log charts/SPS: DQN every 100 steps, PQN after each rollout."""
     from torch.utils.tensorboard import SummaryWriter
 
-    window, add_scalar = Window(period=1 if "pqn" in script else 1000), SummaryWriter.add_scalar
+    period = 1 if "pqn" in script else 1000  # whole rollouts, or whole periods of the target
+    timer = Turns() if "BENCHMARK_IN_TURNS" in os.environ else Window(period)
+    add_scalar = SummaryWriter.add_scalar
 
     def watched(writer: SummaryWriter, tag: str, value: Any, step: int) -> None:
         add_scalar(writer, tag, value, step)
         if tag == "charts/SPS":
-            window.reached(step)
+            timer.reached(step)
 
     SummaryWriter.add_scalar = watched  # type: ignore[method-assign, assignment]
 
 
-def ours(name: str, *flags: str) -> None:
+def ours(path: str, *flags: str) -> None:
+    name = Path(path).stem
+    sys.path.insert(0, str(Path(path).parent))
+    script = importlib.import_module(name)
+
     import tyro
 
-    from benchmarks.steady_state import start_late
+    from benchmarks.steady_state import fill_with_noise, start_late
 
-    script = importlib.import_module(name)
-    start_late(script, full_buffer="--full-buffer" in flags)
+    start_late(script, fill_with_noise if "--full-buffer" in flags else None)
     watch_logs(name)
     script.train(tyro.cli(script.Args, args=[flag for flag in flags if flag != "--full-buffer"]))
 
@@ -70,7 +58,7 @@ def stable_baselines3(*flags: str) -> None:
     from stable_baselines3.common.env_util import make_atari_env
     from stable_baselines3.common.vec_env import VecFrameStack
 
-    import dqn_atari
+    import dqn_atari  # after PyTorch has loaded, so its setting of the threads has no effect
 
     args, window = tyro.cli(dqn_atari.Args, args=flags), Window(period=1000)
     model = DQN(

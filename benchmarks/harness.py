@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -24,6 +24,7 @@ from mmdqn_tools.machine import usable_cores
 ROOT = Path(__file__).resolve().parents[1]
 AT_FLOOR = ["--exploration-fraction", "0.00001"]
 LEARNING = [*AT_FLOOR, "--learning-starts", "200", "--buffer-size", "100000"]  # a million stacks would take the peers 28 GB
+THREAD_SETTINGS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OMP_WAIT_POLICY")
 
 
 @dataclass
@@ -61,10 +62,24 @@ def host_bytes(processes: Sequence[subprocess.Popen]) -> int:
     return total
 
 
-def measure(contender: Contender, seconds: float) -> Measurement:
+@contextlib.contextmanager
+def started(contender: Contender, seconds: float = 0) -> Iterator[subprocess.Popen]:
+    """One process of a contender, in an empty folder. It has its own default threads, whatever is set in this process."""
     command = [contender.python, "-m", "benchmarks.contender", *contender.words]
-    environment = os.environ | {"PYTHONPATH": str(ROOT), "BENCHMARK_SECONDS": str(seconds)} | contender.environment
+    environment = {name: value for name, value in os.environ.items() if name not in THREAD_SETTINGS}
+    environment |= {"PYTHONPATH": str(ROOT), "BENCHMARK_SECONDS": str(seconds)} | contender.environment
     pipes: dict = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        subprocess.Popen(command, cwd=folder, env=environment, start_new_session=True, **pipes) as process,
+    ):
+        try:
+            yield process
+        finally:
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+def measure(contender: Contender, seconds: float) -> Measurement:
     processes: list[subprocess.Popen] = []
     samples, done = [], threading.Event()
 
@@ -74,11 +89,7 @@ def measure(contender: Contender, seconds: float) -> Measurement:
 
     with contextlib.ExitStack() as stack:
         stack.callback(done.set)
-        for _ in range(contender.copies):
-            folder = stack.enter_context(tempfile.TemporaryDirectory())
-            process = subprocess.Popen(command, cwd=folder, env=environment, start_new_session=True, **pipes)
-            processes.append(stack.enter_context(process))
-            stack.callback(os.killpg, process.pid, signal.SIGKILL)
+        processes += [stack.enter_context(started(contender, seconds)) for _ in range(contender.copies)]
         threading.Thread(target=sample_memory, daemon=True).start()
         for process in processes:
             answer(process)
@@ -112,6 +123,14 @@ def print_table(results: dict[str, list[Measurement]]) -> None:
         print(f"| {name} | {spread([run.speed for run in runs])} | {memory} |")
 
 
+def check_cleanrl(checkout: Path, python: Path | None) -> tuple[Path, Path]:
+    """Return both as absolute paths."""
+    if not (checkout / "cleanrl/dqn_atari.py").exists() or not (python and python.exists()):
+        sys.exit("error: --cleanrl must be a checkout of CleanRL, and --cleanrl-python the Python that runs it")
+    print(f"CleanRL's environment: {versions(str(python))}")
+    return checkout.absolute(), python.absolute()
+
+
 def versions(python: str = sys.executable) -> str:
     packages = {"torch", "gymnasium", "ale-py", "stable-baselines3", "envpool"}
     code = "import importlib.metadata as m; print(*(f'{d.name} {d.version}' for d in m.distributions()), sep='\\n')"
@@ -119,9 +138,9 @@ def versions(python: str = sys.executable) -> str:
     return ", ".join(sorted(line for line in set(lines) if line.split()[0] in packages))
 
 
-def machine() -> str:
+def machine(python: str = sys.executable) -> str:
     cpuinfo = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", cpuinfo.read_text() if cpuinfo.exists() else "")
     gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
     host = f"{named[1] if named else platform.machine()}, {usable_cores()} cores, {psutil.virtual_memory().total / 1e9:.0f} GB"
-    return f"{host}, {gpu}; Python {platform.python_version()}, {versions()}"
+    return f"{host}, {gpu}; Python {platform.python_version()}, {versions(python)}"

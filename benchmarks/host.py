@@ -1,199 +1,132 @@
-"""The host's ceiling: how fast the training loop runs when `policy` and `update` return at once. No GPU can exceed it.
+"""The host's CPU time for a step of training on the CUDA path, with kernels that do nothing, and its CUDA calls.
 
-The loop and a yardstick take turns in one process, so that a noisy machine slows both alike.
+Each contender trains on Pong in a process of its own, on the null CUDA runtime of tests/null_cuda, which says what it needs.
+Only one runs at a time, in short turns, so that a noisy machine slows all alike. The GPU's own time is not measured,
+and neither are the emulators' processes of a run with several environments.
 """
 
-import contextlib
-import io
-import statistics
+import json
+import shlex
+import subprocess
 import sys
 import tempfile
-from collections import defaultdict
-from collections.abc import Callable
+from collections import Counter
+from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
-from time import perf_counter
-from types import ModuleType
-from typing import Any, NamedTuple
-from unittest.mock import patch
 
-import ale_py
-import ale_py.roms
-import cv2
-import gymnasium as gym
-import numpy as np
 import tyro
 
-from benchmarks.harness import machine, spread
-from mmdqn_tools.scripts import import_script
+from benchmarks.harness import AT_FLOOR, LEARNING, ROOT, Contender, answer, check_cleanrl, machine, spread, started
 
-
-class _Case(NamedTuple):
-    script: str
-    game: str
-    num_envs: int
-
-
-class _Turn(NamedTuple):
-    """Seconds per step."""
-
-    loop: float
-    yardstick: float
-
-
-_CASES = {
-    "dqn-pong": _Case("dqn_atari", "Pong", 1),
-    "dqn-seaquest": _Case("dqn_atari", "Seaquest", 1),
-    "dqn-8": _Case("dqn_atari", "Pong", 8),
-    "pqn-8": _Case("pqn_atari", "Pong", 8),
+NULL_PYTHON = str(ROOT / "tests/null_cuda/python")
+WARM_UP_STEPS = 2000  # by then the graphs are captured, and the target has been updated
+OURS = ("dqn_atari", "dqn_atari_layernorm", "mm_dqn_atari")
+CLEANRL = "CleanRL DQN"
+LIBRARY_KERNELS = ["cublasSgemm_v2", "cublasSgemmStridedBatched", "cublasSgemv_v2", "cublasLtMatmul", "cudnnBackendExecute"]
+CALLS = {
+    "Kernels": ["cudaLaunchKernel", *LIBRARY_KERNELS],
+    "Graphs": ["cudaGraphLaunch"],
+    "Copies": ["cudaMemcpyAsync"],
+    "Waits": ["cudaStreamSynchronize", "cudaDeviceSynchronize", "cudaEventSynchronize"],
+    "Allocations": ["cudaMalloc", "cudaFree", "cudaHostAlloc", "cudaFreeHost"],
 }
-_STEPS = 1024  # in a turn: one rollout of PQN
 
 
 @dataclass
 class Args:
-    only: tuple[str, ...] = tuple(_CASES)  # the cases to measure
-    turns: int = 20  # of 1,024 steps, after one that warms up
-    profile: bool = True  # run each case again, with a timer around each part
-    scripts: Path = Path(__file__).parents[1]  # the folder of the scripts, such as a checkout of another commit
+    scripts: tyro.conf.Positional[tuple[Path, ...]] = ()  # further scripts, each compared with ours of the same name
+    cleanrl: Path | None = None  # a CleanRL checkout
+    cleanrl_python: Path | None = None  # the Python of an environment in which that checkout runs
+    only: tuple[str, ...] = OURS  # which of this checkout's scripts to measure
+    rounds: int = 4  # each gives one figure for every contender
+    round_steps: int = 10_000  # long enough to hold what is rare: merges, and the verifying of graphs
+    turn_steps: int = 500  # after so many, the next contender has its turn
+    flags: str = ""  # further flags for every contender, as in --flags="--no-torch-deterministic"
 
 
-def _yardstick(case: _Case) -> Callable[[], None]:
-    """A turn of random steps: on the bare emulator with no screen read or, for several, on ALE's own vector environment."""
-    rng = np.random.default_rng(0)
-    ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
-    if case.num_envs > 1:
-        envs: Any = ale_py.AtariVectorEnv(case.game.lower(), case.num_envs, repeat_action_probability=0.0)
-        envs.reset(seed=0)
-
-        def vector_turn() -> None:
-            for actions in rng.integers(envs.single_action_space.n, size=(_STEPS // case.num_envs, case.num_envs)):
-                envs.step(actions)
-
-        return vector_turn
-
-    ale = ale_py.ALEInterface()
-    ale.setFloat("repeat_action_probability", 0.0)
-    ale.loadROM(str(ale_py.roms.get_rom_path(case.game.lower())))
-    buttons = ale.getMinimalActionSet()
-
-    def bare_turn() -> None:
-        for action in rng.integers(len(buttons), size=_STEPS).tolist():
-            for _ in range(4):
-                ale.act(buttons[action])
-            if ale.game_over():
-                ale.reset_game()
-
-    return bare_turn
+def packages_without_torch(python: Path, folder: Path) -> str:
+    """Link an environment's packages into `folder`, so that they can be used with the null runtime's PyTorch."""
+    code = "import sysconfig; print(sysconfig.get_path('platlib'))"
+    site = Path(subprocess.check_output([python, "-c", code], text=True).strip())
+    for package in site.iterdir():
+        if not package.name.startswith(("torch", "functorch", "nvidia", "cuda", "triton")):
+            (folder / package.name).symlink_to(package)
+    return str(folder)
 
 
-def _train(script: ModuleType, case: _Case, turns: int, after_turn: Callable[[], None]) -> None:
-    """Run the real loop, with epsilon at its floor, and with each graph repeating its first result."""
-    results: dict[Any, Any] = {}
-    checkpoint_if_due = script.Run.checkpoint_if_due
-
-    def repeat(graphed: Any, *inputs: Any) -> Any:
-        if graphed not in results:
-            results[graphed] = graphed.function(*inputs)
-        return results[graphed]
-
-    def pause(run: Any) -> None:
-        checkpoint_if_due(run)
-        if run.global_step % _STEPS == 0:
-            after_turn()
-
-    args = script.Args(env_id=f"{case.game}NoFrameskip-v4", num_envs=case.num_envs, cuda=False, exploration_fraction=0)
-    args.total_timesteps = (turns + 1) * _STEPS
-    args.learning_starts = _STEPS // 2  # PQN ignores it
-    with (
-        tempfile.TemporaryDirectory() as args.run_dir,
-        patch.object(script.Graphed, "__call__", repeat),
-        patch.object(script.Run, "checkpoint_if_due", pause),
-        contextlib.redirect_stdout(io.StringIO()),
-    ):
-        script.train(args)
+def contenders(args: Args, scratch: Path) -> dict[str, Contender]:
+    environment = {"OMP_NUM_THREADS": "1", "BENCHMARK_IN_TURNS": "1"}  # a thread that spins would count as work
+    flags = ["--env-id", "PongNoFrameskip-v4", *shlex.split(args.flags)]
+    paths = {name: ROOT / f"{name}.py" for name in args.only} | {str(path): path for path in args.scripts}
+    found = {}
+    for name, path in paths.items():
+        if not path.is_file():
+            sys.exit(f"error: there is no script {path}")
+        words = ["ours", str(path.absolute()), *(AT_FLOOR if "pqn" in path.stem else LEARNING), *flags]
+        found[name] = Contender(words, python=NULL_PYTHON, environment=environment)
+    if args.cleanrl:
+        checkout, python = check_cleanrl(args.cleanrl, args.cleanrl_python)
+        packages = {"PYTHONPATH": f"{packages_without_torch(python, scratch)}:{ROOT}"}
+        words = ["cleanrl", str(checkout), "dqn_atari", *LEARNING, *flags]
+        found[CLEANRL] = Contender(words, python=NULL_PYTHON, environment=environment | packages)
+    return found
 
 
-def _take_turns(script: ModuleType, case: _Case, turns: int) -> list[_Turn]:
-    yardstick = None
-    resumed = 0.0
-    timings = []
-
-    def after_turn() -> None:
-        nonlocal yardstick, resumed
-        yardstick = yardstick or _yardstick(case)  # only now, as it has threads and the script forks
-        paused = perf_counter()
-        yardstick()
-        ended = perf_counter()
-        timings.append(_Turn((paused - resumed) / _STEPS, (ended - paused) / _STEPS))
-        resumed = ended
-
-    _train(script, case, turns, after_turn)
-    return timings[1:]
+def train_until(process: subprocess.Popen, step: int) -> Counter:
+    """Give a contender its turn. Return its totals so far: "step", "cpu_seconds", and the runtime's counts."""
+    print(step, file=process.stdin, flush=True)
+    totals = Counter(json.loads(answer(process)))
+    if totals["violations"]:
+        sys.exit(f"error: {process.args!r} broke a rule of CUDA's, so its time would mean nothing")
+    return totals
 
 
-def _profile(script: ModuleType, case: _Case, turns: int) -> dict[str, float]:
-    """The seconds per step that the main process spends in each part, less those in the parts that it calls."""
-    parts = [
-        ("the emulator", ale_py.ALEInterface, "act reset_game"),
-        ("reading the screens", ale_py.ALEInterface, "getScreenGrayscale"),
-        ("resizing", cv2, "resize"),
-        ("the rest of the protocol", script.AtariProtocol, "step reset"),
-        ("the vector environment", script.VectorOfOne, "step"),
-        ("the vector environment", gym.vector.AsyncVectorEnv, "step"),
-    ]
-    if hasattr(script, "ReplayBuffer"):
-        parts += [("rb.add", script.ReplayBuffer, "add"), ("rb.sample", script.ReplayBuffer, "sample")]
-    seconds: dict[str, float] = defaultdict(float)
-    callers = ["the rest of the loop"]
-    ends: list[tuple[float, dict[str, float]]] = []
+def take_turns(processes: dict[str, subprocess.Popen], args: Args) -> dict[str, list[Counter]]:
+    """Each contender's totals after the warm-up, and after each round."""
+    totals = {name: [train_until(process, WARM_UP_STEPS)] for name, process in processes.items()}
+    step = WARM_UP_STEPS
+    for number in range(1, args.rounds + 1):
+        for _ in range(args.round_steps // args.turn_steps):
+            step += args.turn_steps
+            latest = {name: train_until(process, step) for name, process in processes.items()}
+        for name in processes:
+            totals[name].append(latest[name])
+        print(f"round {number} of {args.rounds} is done", file=sys.stderr, flush=True)
+    return totals
 
-    def timed(label: str, function: Callable) -> Callable:
-        def wrapper(*args: Any, **kwargs: Any) -> Any:
-            callers.append(label)
-            started = perf_counter()
-            result = function(*args, **kwargs)
-            spent = perf_counter() - started
-            seconds[callers.pop()] += spent
-            seconds[callers[-1]] -= spent
-            return result
 
-        return wrapper
+def per_step(before: Counter, after: Counter, keys: list[str]) -> float:
+    return sum(after[key] - before[key] for key in keys) / (after["step"] - before["step"])
 
-    with contextlib.ExitStack() as stack:
-        for label, owner, names in parts:
-            for name in names.split():
-                stack.enter_context(patch.object(owner, name, timed(label, getattr(owner, name))))
-        _train(script, case, turns, lambda: ends.append((perf_counter(), dict(seconds))))
-    (started, before), (ended, after) = ends[0], ends[-1]
-    after[callers[0]] += ended - started
-    labels = [label for label, _, _ in parts if label in after] + callers
-    return {label: (after[label] - before[label]) / (turns * _STEPS) for label in labels}
+
+def print_results(totals: dict[str, list[Counter]], pairs: list[tuple[str, str]]) -> None:
+    microseconds = {}
+    print(f"\n| For each step | CPU µs: median (range) | {' | '.join(CALLS)} |\n|---|---|{'---|' * len(CALLS)}")
+    for name, marks in totals.items():
+        microseconds[name] = [1e6 * per_step(before, after, ["cpu_seconds"]) for before, after in pairwise(marks)]
+        calls = [f"{per_step(marks[0], marks[-1], functions):.2f}" for functions in CALLS.values()]
+        print(f"| {name} | {spread(microseconds[name])} | {' | '.join(calls)} |")
+    print("\n| Time of | over that of | Ratio: median (range) |\n|---|---|---|")
+    for first, second in pairs:
+        if first in totals and second in totals:
+            ratios = [a / b for a, b in zip(microseconds[first], microseconds[second], strict=True)]
+            print(f"| {first} | {second} | {spread(ratios, 3)} |")
 
 
 def main(args: Args) -> None:
-    if unknown := set(args.only) - _CASES.keys():
-        sys.exit(f"error: --only {min(unknown)!r}: the cases are {list(_CASES)}")
-    if args.turns < 1:
-        sys.exit("error: --turns must be at least 1")
-    paths = {name: args.scripts / f"{_CASES[name].script}.py" for name in args.only}
-    if missing := [path for path in paths.values() if not path.is_file()]:
-        sys.exit(f"error: --scripts: there is no {missing[0]}")
-    scripts = {name: import_script(path) for name, path in paths.items()}
-
-    print(f"{machine()}\n\n| Case | Steps per second | The yardstick's | Ratio: median (range) |\n|---|---|---|---|")
-    for name, script in scripts.items():
-        turns = _take_turns(script, _CASES[name], args.turns)
-        loop = statistics.median(1 / turn.loop for turn in turns)
-        yardstick = statistics.median(1 / turn.yardstick for turn in turns)
-        ratios = [turn.yardstick / turn.loop for turn in turns]
-        print(f"| {name} | {loop:.0f} | {yardstick:.0f} | {spread(ratios, 2)} |", flush=True)
-    if args.profile:
-        profiles = [_profile(script, _CASES[name], args.turns) for name, script in scripts.items()]
-        print(f"\n| Microseconds per step | {' | '.join(scripts)} |\n|---|{'---|' * len(scripts)}")
-        for label in dict.fromkeys(label for profile in profiles for label in profile):
-            cells = [f"{1e6 * profile[label]:.0f}" if label in profile else "" for profile in profiles]
-            print(f"| {label} | {' | '.join(cells)} |")
+    if args.rounds < 1 or not 100 <= args.turn_steps <= args.round_steps:
+        sys.exit("error: --rounds must be at least 1, and --turn-steps between 100 and --round-steps")
+    with ExitStack() as stack:
+        chosen = contenders(args, Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        if subprocess.run([NULL_PYTHON, "-c", ""]).returncode:  # which builds the runtime, or says what it lacks
+            sys.exit(1)
+        print(f"{machine(NULL_PYTHON)}; on the null CUDA runtime")
+        processes = {name: stack.enter_context(started(contender)) for name, contender in chosen.items()}
+        totals = take_turns(processes, args)
+    pairs = [(CLEANRL, "dqn_atari"), ("mm_dqn_atari", "dqn_atari_layernorm")]
+    print_results(totals, pairs + [(str(path), path.stem) for path in args.scripts])
 
 
 if __name__ == "__main__":

@@ -1,11 +1,13 @@
-"""Total speed of several MM-DQN runs that share one device, with the cores divided as the sweep divides them."""
+"""Total speed of several runs that share one machine and one device."""
 
 import shlex
+import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 import tyro
 
-from benchmarks.harness import LEARNING, Contender, interleaved, machine, print_table
+from benchmarks.harness import AT_FLOOR, LEARNING, ROOT, Contender, interleaved, machine, print_table
 from mmdqn_tools.machine import usable_cores
 from mmdqn_tools.sweep.local import visible_gpus
 from mmdqn_tools.sweep.process import slot_environment
@@ -13,19 +15,26 @@ from mmdqn_tools.sweep.process import slot_environment
 
 @dataclass
 class Args:
+    script: Path = ROOT / "mm_dqn_atari.py"  # the script to run, which may be another checkout's
     runs: tuple[int, ...] = (1, 2, 4, 8)  # numbers of runs at a time
+    divide_cores: bool = True  # as a sweep does; if not, each run has the script's default threads, as when started by hand
     repeats: int = 3  # rounds, in each of which every number is measured once
     seconds: float = 10.0  # shortest timed window
     flags: str = ""  # further flags for the script, as in --flags="--num-envs 8"
 
 
 def main(args: Args) -> None:
+    if min(args.repeats, *args.runs) < 1:
+        sys.exit("error: --repeats and --runs must be at least 1")
+    if not args.script.is_file():
+        sys.exit(f"error: there is no script {args.script}")
     print(machine())
-    words = ["ours", "mm_dqn_atari", *LEARNING, *shlex.split(args.flags)]
-    contenders = {
-        f"{count} at a time": Contender(words, count, environment=slot_environment(0, count, visible_gpus(), usable_cores()))
-        for count in args.runs
-    }
+    flags = AT_FLOOR if "pqn" in args.script.stem else LEARNING
+    words = ["ours", str(args.script.absolute()), *flags, *shlex.split(args.flags)]
+    contenders = {}
+    for count in args.runs:
+        environment = slot_environment(0, count, visible_gpus(), usable_cores()) if args.divide_cores else {}
+        contenders[f"{count} at a time"] = Contender(words, count, environment=environment)
     print_table(interleaved(contenders, args.repeats, args.seconds))
 
 

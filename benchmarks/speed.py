@@ -1,4 +1,4 @@
-"""Steady-state speed and peak memory on Breakout, beside the bare emulator, Stable-Baselines3 and CleanRL."""
+"""Steady-state speed and peak memory on Breakout, beside Stable-Baselines3 and CleanRL."""
 
 import shlex
 import statistics
@@ -9,21 +9,19 @@ from pathlib import Path
 
 import tyro
 
-from benchmarks.harness import AT_FLOOR, LEARNING, Contender, interleaved, machine, print_table, spread, versions
+from benchmarks.harness import AT_FLOOR, LEARNING, ROOT, Contender, check_cleanrl, interleaved, machine, print_table, spread
 from mmdqn_tools import ALGORITHMS
 
 # Speeds to compare within each round.
 RATIOS = [
     ("dqn_atari", "Stable-Baselines3 DQN"),
     ("dqn_atari", "CleanRL DQN"),
-    ("dqn_atari", "bare emulator"),
     ("dqn_atari, 8 environments", "Stable-Baselines3 DQN"),
     ("dqn_atari, 8 environments", "CleanRL DQN"),
     ("dqn_atari, full buffer", "dqn_atari"),
     ("dqn_atari_layernorm", "mm_dqn_atari"),
     ("dqn_atari_layernorm", "averaged_dqn_atari"),
     ("pqn_atari", "CleanRL PQN"),
-    ("pqn_atari", "8 bare emulators"),
 ]
 RUN_STEPS = 10_000_000
 RUNS_PER_ALGORITHM = 54 * 4  # the paper's games and seeds
@@ -36,29 +34,31 @@ class Args:
     repeats: int = 3  # rounds, in each of which every contender runs once
     seconds: float = 10.0  # shortest timed window
     only: tuple[str, ...] = ()  # measure just the contenders with these names
+    threads: int | None = None  # PyTorch's threads in every contender, in place of its own default
     flags: str = ""  # further flags for the DQNs, ours and the peers', as in --flags="--batch-size 64"
 
 
 def contenders(args: Args) -> dict[str, Contender]:
-    found = {"bare emulator": Contender(["emulator", "breakout"]), "8 bare emulators": Contender(["emulator", "breakout"], 8)}
     learning = [*LEARNING, *shlex.split(args.flags)]
-    found |= {name: Contender(["ours", name, *(AT_FLOOR if name == "pqn_atari" else learning)]) for name in ALGORITHMS}
+    found = {}
+    for name in ALGORITHMS:
+        found[name] = Contender(["ours", str(ROOT / f"{name}.py"), *(AT_FLOOR if name == "pqn_atari" else learning)])
     dqn = found["dqn_atari"].words
     found["dqn_atari, 8 environments"] = Contender([*dqn, "--num-envs", "8"])
     found["dqn_atari, full buffer"] = Contender([*dqn, "--buffer-size", "1000000", "--full-buffer"])
     found["Stable-Baselines3 DQN"] = Contender(["stable_baselines3", *learning])
     if args.cleanrl:
-        if not (args.cleanrl / "cleanrl/dqn_atari.py").exists() or not (args.cleanrl_python and args.cleanrl_python.exists()):
-            sys.exit("error: --cleanrl must be a checkout of CleanRL, and --cleanrl-python the Python that runs it")
-        python, checkout = str(args.cleanrl_python.absolute()), args.cleanrl.resolve()
-        print(f"CleanRL's environment: {versions(python)}")
-        found["CleanRL DQN"] = Contender(["cleanrl", str(checkout), "dqn_atari", *learning], python=python)
+        checkout, python = map(str, check_cleanrl(args.cleanrl, args.cleanrl_python))
+        found["CleanRL DQN"] = Contender(["cleanrl", checkout, "dqn_atari", *learning], python=python)
         if subprocess.run([python, "-c", "import envpool"], capture_output=True).returncode:
             print("CleanRL's PQN is left out, as its environment cannot import envpool.")
         else:
-            found["CleanRL PQN"] = Contender(["cleanrl", str(checkout), "pqn_atari_envpool", *AT_FLOOR], python=python)
+            found["CleanRL PQN"] = Contender(["cleanrl", checkout, "pqn_atari_envpool", *AT_FLOOR], python=python)
     if unknown := set(args.only) - found.keys():
         sys.exit(f"error: --only {min(unknown)!r}: the contenders are {list(found)}")
+    if args.threads:
+        for contender in found.values():
+            contender.environment["OMP_NUM_THREADS"] = str(args.threads)
     return {name: found[name] for name in args.only or found}
 
 

@@ -1,7 +1,7 @@
 """Put one of our scripts at once in the state that it has late in a run."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 
-def fill(rb: Any) -> None:
+def fill_with_noise(rb: Any) -> None:
     noise = torch.randint(256, rb.frames[:1000].shape, dtype=torch.uint8)
     for chunk in rb.frames.split(1000):
         chunk.copy_(noise[: len(chunk)])
@@ -17,8 +17,8 @@ def fill(rb: Any) -> None:
     rb.count = rb.rows
 
 
-def start_late(script: ModuleType, full_buffer: bool) -> None:
-    """Have `script.train` start with all of MM-DQN's copies and, if asked, with a buffer full of noise."""
+def start_late(script: ModuleType, fill: Callable[[Any], None] | None = None) -> None:
+    """Have `script.train` start with all of MM-DQN's copies and, if given, with the replay buffer as `fill` leaves it."""
     resume = script.Run.resume
 
     @contextmanager
@@ -27,7 +27,7 @@ def start_late(script: ModuleType, full_buffer: bool) -> None:
             if run.global_step == 0 and "memory" in parts:
                 weights = parts["q_network"].state_dict()
                 parts["memory"] += [copy.deepcopy(weights) for _ in range(run.args.memory_size)]
-            if run.global_step == 0 and full_buffer:
+            if run.global_step == 0 and fill:
                 fill(parts["rb"])
             yield writer
 

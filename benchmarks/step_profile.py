@@ -30,7 +30,7 @@ def timed(owner: Any, name: str, label: str = "") -> None:
 
 
 def main(warm_up: int = WARM_UP, steps: int = STEPS) -> None:
-    start_late(script, full_buffer=False)
+    start_late(script)
     timed(script.Graphed, "__call__")
     timed(script, "merge_memory", "merge")
     timed(script.VectorOfOne, "step", "emulator and preprocessing")

@@ -1,5 +1,6 @@
 """The timed part of a contender, in the contender's own process."""
 
+import ctypes
 import json
 import os
 import sys
@@ -27,3 +28,18 @@ class Window:
                 device = torch.cuda.max_memory_reserved() if torch and torch.cuda.is_initialized() else None
                 print(PREFIX + json.dumps({"speed": (step - self.first_step) / seconds, "device": device}), flush=True)
                 self.period = sys.maxsize  # carry on, as load for any others, until killed
+
+
+class Turns:
+    """On the null CUDA runtime, it trains as far as the step that it reads, prints its totals, and waits for the next."""
+
+    def __init__(self) -> None:
+        self.null_stats = ctypes.CDLL(None).null_stats
+        self.null_stats.restype = ctypes.c_char_p
+        self.last_step = int(input())
+
+    def reached(self, step: int) -> None:
+        while step >= self.last_step:
+            totals = {"step": step, "cpu_seconds": time.process_time()} | json.loads(self.null_stats())
+            print(PREFIX + json.dumps(totals), flush=True)
+            self.last_step = int(input())

@@ -1,27 +1,116 @@
-"""`make seal`: declare that the five scripts in the current folder train as the released ones did.
+"""`make seal`: mark the five scripts in the current folder as unedited, once they are seen to train as before.
 
-A sealed script continues the runs of earlier releases, the tools count its runs and theirs as one version, and the check
-takes none of its lines for an edit. Any edit breaks the seal. Renew it only after one that changes no result.
+A sealed script resumes the runs of every release with its TRAINING_VERSION, and the tools pool their runs. So each script
+whose code has changed is first trained briefly, beside its copy in the last sealed commit. If a result differs, the seals
+are written only once TRAINING_VERSION has risen.
 """
 
-import ast
 import re
+import runpy
+import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
+import torch
+
 from mmdqn_tools import ALGORITHMS
-from mmdqn_tools.check.edit import SHIPPED, fingerprints
-from mmdqn_tools.runs import seal_of
+from mmdqn_tools.check.processes import Failure, in_a_process
+from mmdqn_tools.versions import code_version, is_unedited, version_of_files
+
+Sources = dict[str, bytes]  # of the five, by name
+
+# In 320 steps, a run loses a life, wraps its buffer and fills its memory of copies.
+# The scripts share their support code, so each takes another path through it.
+SHORT = "--no-cuda --total-timesteps 320 --exploration-fraction 0.8 --end-e 0.5"
+REPLAY = f"{SHORT} --buffer-size 128 --batch-size 8 --learning-starts 64 --train-frequency 16 --target-network-frequency 48"
+FLAGS = {
+    "dqn_atari": REPLAY,
+    "dqn_atari_layernorm": f"{REPLAY} --env-id ALE/SpaceInvaders-v5 --tau 0.5",
+    "averaged_dqn_atari": f"{REPLAY} --env-id QbertNoFrameskip-v4 --memory-size 3 --num-envs 2",
+    "mm_dqn_atari": f"{REPLAY} --memory-size 3 --sensitivity-samples 2",
+    "pqn_atari": f"{SHORT} --num-envs 2 --num-steps 16 --num-minibatches 2 --update-epochs 1",
+}
+
+
+def git(*words: str) -> bytes:
+    result = subprocess.run(["git", *words], capture_output=True)
+    if result.returncode:
+        sys.exit(f"error: cannot read the last sealed commit: {result.stderr.decode().strip()}")
+    return result.stdout
+
+
+def meaning(name: str, source: bytes) -> str:
+    return code_version({f"{name}.py": source})
+
+
+def last_sealed_commit() -> tuple[str, Sources]:
+    """HEAD will not do: it may hold an edit that was committed without a seal."""
+    for commit in git("log", "--format=%h", "--", *(f"{name}.py" for name in ALGORITHMS)).decode().split():
+        sources = {name: git("show", f"{commit}:./{name}.py") for name in ALGORITHMS}
+        if all(is_unedited(version_of_files((f"{name}.py", source))) for name, source in sources.items()):
+            return commit, sources
+    sys.exit("error: no commit has five sealed scripts to compare with. In a shallow clone, run `git fetch --unshallow`")
+
+
+def with_new_seals(sources: Sources) -> Sources:
+    seals = " ".join(meaning(name, source) for name, source in sources.items())
+    return {name: re.sub(rb'(?m)^SEALS = "[^"]*"', f'SEALS = "{seals}"'.encode(), source) for name, source in sources.items()}
+
+
+def training_version(sources: Sources) -> int:
+    found = [re.search(rb"(?m)^TRAINING_VERSION = (\d+)", source) for source in sources.values()]
+    numbers = {int(match[1]) if match else 1 for match in found}  # version 0.1.0 has no such line
+    if len(numbers) > 1:
+        sys.exit("error: the five need the same TRAINING_VERSION. Run `make sync` first")
+    return numbers.pop()
+
+
+def train(name: str, source: bytes) -> tuple[list[bytes], str]:
+    """The final weights and the log of episodes."""
+    script = Path(f"{name}.py").absolute()
+    script.write_bytes(source)
+    sys.argv = [str(script), "--run-dir", "run", *FLAGS[name].split()]
+    runpy.run_path(str(script), run_name="__main__")
+    weights = torch.load(f"run/{name}.cleanrl_model", weights_only=True)
+    return [tensor.numpy().tobytes() for tensor in weights.values()], Path("run/episodes.csv").read_text()
+
+
+def result_of(name: str, source: bytes) -> tuple[list[bytes], str]:
+    with tempfile.TemporaryDirectory(prefix="mmdqn-seal-") as folder:
+        try:
+            return in_a_process(Path(folder), train, name, source)
+        except Failure as failure:
+            sys.exit(f"error: {name}.py cannot train, so nothing was sealed\n{failure}")
+
+
+def trains_alike(name: str, old: bytes, new: bytes) -> bool:
+    if meaning(name, old) == meaning(name, new):
+        print(f"{name}.py: the same code")
+        return True
+    is_alike = result_of(name, old) == result_of(name, new)
+    print(f"{name}.py: {'the same result' if is_alike else 'ANOTHER RESULT'}", flush=True)
+    return is_alike
 
 
 def main() -> None:
-    paths = [Path(f"{name}.py") for name in ALGORITHMS]
-    seals = " ".join(seal_of(path.read_bytes()) for path in paths)
-    for path in paths:
-        path.write_text(re.sub(r'(?m)^SEALS = ".*"', f'SEALS = "{seals}"', path.read_text("utf-8")), "utf-8")
+    sources = with_new_seals({name: Path(f"{name}.py").read_bytes() for name in ALGORITHMS})
+    commit, old_sources = last_sealed_commit()
+    before, now = training_version(old_sources), training_version(sources)
+    if now < before:
+        sys.exit(f"error: TRAINING_VERSION is {now}, and was already {before} in commit {commit}")
 
-    header, *known = SHIPPED.read_text().split()  # these stay, as people keep variants of earlier releases
-    known += [fingerprint for path in paths for _, fingerprint in fingerprints(ast.parse(path.read_bytes()))]
-    SHIPPED.write_text("\n".join([header, *sorted(set(known)), ""]))
+    print(f"Comparing with commit {commit}, of training version {before}.", flush=True)
+    changed = [name for name in ALGORITHMS if not trains_alike(name, old_sources[name], sources[name])]
+    if changed and now == before:
+        advice = f"If that is meant, set TRAINING_VERSION = {before + 1} in dqn_atari.py, and run `make sync seal`"
+        sys.exit(f"error: the result of {', '.join(changed)} has changed, so nothing was sealed. {advice}")
+    if now > before and not changed:
+        print("TRAINING_VERSION has risen, though these short runs agree. Keep that only if longer runs would differ.")
+
+    for name, source in sources.items():
+        Path(f"{name}.py").write_bytes(source)
+    print(f"Sealed the five as training version {now}.")
 
 
 if __name__ == "__main__":

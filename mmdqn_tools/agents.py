@@ -14,7 +14,7 @@ import gymnasium as gym
 import torch
 from torch import Tensor, nn
 
-from mmdqn_tools import runs
+from mmdqn_tools import UserError, runs
 from mmdqn_tools.weights import Saved, check_belongs, config_in, find_script, find_weights, own_config, read_saved, run_folder
 
 PROTOCOL = {"episodic_life": True, "full_action_space": False}  # as it is in a run that does not record these

@@ -57,7 +57,9 @@ def is_game(name: str) -> bool:
 
 @functools.lru_cache(maxsize=2**16)
 def sticky_actions(env_id: str) -> bool | None:
-    """None for a name without a version. EnvPool's Pong-v5 has no sticky actions; ALE/Pong-v5 and Pong-v0 have."""
+    """None unless it is an Atari id with a version. ALE/Pong-v5 and Pong-v0 have them, and EnvPool's Pong-v5 has not."""
+    if not is_game(env_id):
+        return None
     env_id = env_id.strip().casefold()
     if re.search(r"(^|:)ale/|^ale[-_].*v5$|[-_ ]v0$", env_id):
         return True

@@ -30,9 +30,8 @@ class OwnModules(MetaPathFinder, Loader):
         sys.modules[self.package.__name__] = self.package
 
     def add_folders(self, folders: list[str]) -> None:
-        self.folders += [
-            folder for folder in folders if folder not in self.folders and not any(Path(folder).glob("*.dist-info"))
-        ]
+        new = [folder for folder in folders if folder not in self.folders]
+        self.folders += [folder for folder in new if not any(Path(folder).glob("*.dist-info"))]
 
     def holds(self, name: str) -> bool:
         """Whether Python would take this top-level module from one of the folders."""

@@ -97,10 +97,7 @@ class Code:
     def has_version(self, version: str) -> bool:
         """A run of format 1 knows only its script, or the hash of that, or neither."""
         alone = {self.file_name: self.files[self.file_name]}
-        return version in (self.version, self.hash, UNRECORDED) or version in (
-            version_of_files(*alone.items()),
-            code_hash(alone),
-        )
+        return version in (self.version, self.hash, UNRECORDED, version_of_files(*alone.items()), code_hash(alone))
 
     def is_current(self) -> bool:
         return all(path.is_file() and path.read_bytes() == self.files[name] for name, path in self.paths.items())

@@ -1,135 +1,70 @@
-"""Which lines of an edit never ran.
-
-The edit is each statement that none of the five scripts has ever had in that place. They are known by their fingerprints in
-shipped.csv, and not by their files, which may be of another version than the variant's parent, or be edited themselves.
-"""
+"""Which lines of a script are its user's edit: the statements that no installed script has in that place."""
 
 import ast
-import hashlib
-import os
-import sys
-import threading
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+import copy
+import re
+from collections.abc import Iterator
 from functools import cache
-from pathlib import Path
-from types import CodeType, FrameType
 from typing import Any
 
-SHIPPED = Path(__file__).with_name("shipped.csv")
+from mmdqn_tools import ALGORITHMS
+from mmdqn_tools.runs import INSTALLED
+from mmdqn_tools.versions import is_unedited, version_of_files
 
-Span = tuple[int, ...]  # first line, last line, first column and last column, as Python gives them for an instruction
+BLOCKS = ("body", "handlers", "orelse", "finalbody", "cases")
+BANNER = b"\n# ====="
 
-
-def digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:10]
-
-
-# ---- What was edited --------------------------------------------------------------------------------------------------------
+Place = tuple[str, ...]  # what encloses a statement, from the outside in, and then the statement
 
 
-def is_block(value: Any) -> bool:
-    return isinstance(value, list) and any(isinstance(x, ast.stmt | ast.excepthandler | ast.match_case) for x in value)
+def without_blocks(node: ast.AST) -> str:
+    header = copy.copy(node)
+    vars(header).update({block: [] for block in BLOCKS})
+    return ast.dump(header)
 
 
-def outline(node: Any) -> Any:
-    """A statement without its blocks, comments and layout. Unlike ast.dump, this is the same in each version of Python."""
-    if isinstance(node, list):
-        return [outline(item) for item in node]
-    if not isinstance(node, ast.AST):
-        return node
-    fields = [(name, value) for name, value in ast.iter_fields(node) if value not in (None, [], "") and not is_block(value)]
-    return type(node).__name__, [(name, outline(value)) for name, value in fields]
+def statements(parent: ast.AST, place: Place = ()) -> Iterator[tuple[Any, Place]]:
+    """Each one before those inside it. An old line under a new `if` has a new place."""
+    for block in BLOCKS:
+        for node in getattr(parent, block, []):
+            header = without_blocks(node)
+            if not isinstance(node, ast.match_case):  # which has no line number
+                yield node, (*place, block, header)
+            is_a_definition = isinstance(node, ast.FunctionDef | ast.ClassDef)
+            yield from statements(node, (*place, block, node.name if is_a_definition else header))
 
 
-def fingerprints(parent: ast.AST, scope: str = "") -> Iterator[tuple[Any, str]]:
-    """Of each statement, with its function and the header above it. So an old line under a new `if` is an edit too."""
-    is_a_scope = isinstance(parent, ast.FunctionDef | ast.ClassDef)
-    scope += f".{parent.name}" if is_a_scope else ""  # type: ignore[attr-defined]
-    for field, block in ast.iter_fields(parent):
-        for node in block if is_block(block) else []:
-            if isinstance(node, ast.stmt):
-                yield node, digest(ascii((scope, is_a_scope or outline(parent), field, outline(node))).encode())
-            yield from fingerprints(node, scope)
+@cache
+def installed_places() -> set[Place]:
+    """Of those of the five that have not been edited where they are installed."""
+    places: set[Place] = set()
+    for name in ALGORITHMS:
+        source = (INSTALLED / f"{name}.py").read_bytes()
+        if is_unedited(version_of_files((f"{name}.py", source))):
+            places.update(place for _, place in statements(ast.parse(source)))
+    return places
 
 
-def edited_pieces(source: bytes) -> Iterator[Any]:
-    """The edited statements, and the expressions in them that can be passed over: a lambda's body, and `a if ... else b`."""
-    shipped = set(SHIPPED.read_text().split())
-    for statement, fingerprint in fingerprints(ast.parse(source)):
-        waiting = [] if fingerprint in shipped else [statement]
-        yield from waiting
-        for node in waiting:  # which grows
-            waiting += [child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.stmt)]
-            if isinstance(node, ast.IfExp):
-                yield from (node.body, node.orelse)
-            elif isinstance(node, ast.Lambda):
-                yield node.body
+def edited_lines(source: bytes) -> set[int]:
+    is_edited = {}
+    for node, place in statements(ast.parse(source)):
+        for number in range(node.lineno, node.end_lineno + 1):
+            is_edited[number] = place not in installed_places()
+    return {number for number in is_edited if is_edited[number]}
 
 
-# ---- What ran ---------------------------------------------------------------------------------------------------------------
+def foreign_support(script: bytes, ran: set[int]) -> set[int]:
+    """The support code of a copy of another release, which differs from ours although its user never touched it.
 
-
-def trace(sources: list[bytes], log: Path) -> None:
-    """Note each instruction of these sources as it first runs, in this process or in a fork, and from any copy of the file.
-
-    Lines would be too coarse for `if rare: reset()`.
+    The places that variants do edit are left out: the buffer, make_env and the wrappers that it used.
     """
-    wanted = {digest(source) for source in sources}
-    descriptor = os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT)  # unbuffered, as the processes end by a kill
-
-    @cache
-    def digest_of(file: str) -> str | None:
-        return digest(Path(file).read_bytes()) if os.path.isfile(file) else None
-
-    @cache
-    def tracer_of(file: str, code: CodeType) -> Callable:
-        waiting = dict(enumerate(code.co_positions()))
-
-        def on_instruction(frame: FrameType, event: str, _: Any) -> Callable:
-            if event == "opcode" and None not in (span := waiting.pop(frame.f_lasti // 2, [None])):
-                os.write(descriptor, f"{digest_of(file)} {' '.join(map(str, span))}\n".encode())
-            return on_instruction
-
-        return on_instruction
-
-    def on_call(frame: FrameType, *_: Any) -> Callable | None:
-        if digest_of(frame.f_code.co_filename) not in wanted:
-            return None
-        frame.f_trace = tracer_of(frame.f_code.co_filename, frame.f_code)
-        frame.f_trace_opcodes = True
-        return frame.f_trace
-
-    sys._getframe().f_trace_opcodes = True  # Python 3.12 traces no instruction unless some frame has asked beforehand
-    threading.settrace(on_call)
-    sys.settrace(on_call)
-
-
-def instructions(code: CodeType) -> Iterator[Any]:
-    yield from (span for span in code.co_positions() if None not in span)
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from instructions(constant)
-
-
-def unrun_lines(source: bytes, log: Path) -> dict[int, str]:
-    """The text of the edit that no traced process reached, by line. Of a line that ran in part, it is the other part."""
-    own = digest(source)
-    ran = {tuple(map(int, span)) for file, *span in map(str.split, log.read_text().splitlines()) if file == own}
-    by_line: dict[int, set[Span]] = defaultdict(set)
-    for span in instructions(compile(source, "", "exec", dont_inherit=True)):
-        by_line[span[0]].add(span)
-
-    lines = source.splitlines()
-    unrun: dict[int, str] = {}
-    for piece in edited_pieces(source):
-        numbers = range(piece.lineno, piece.end_lineno + 1)
-        start, end = (piece.lineno, piece.col_offset), (piece.end_lineno, piece.end_col_offset)
-        inside = {span for number in numbers for span in by_line[number] if start <= span[::2] and span[1::2] <= end}
-        if inside and not inside & ran:  # a docstring or a `nonlocal` has no instruction
-            for number in numbers:
-                text = lines[number - 1]
-                if len(numbers) == 1 and text[: piece.col_offset].strip():
-                    text = b"... " + text[piece.col_offset : piece.end_col_offset]
-                unrun.setdefault(number, text.decode(errors="replace").strip())
-    return {number: text for number, text in sorted(unrun.items()) if text}
+    lines, edited = script.splitlines(), edited_lines(script)
+    if any(line.startswith(b"SEALS = ") and number not in edited for number, line in enumerate(lines, 1)):
+        return set()
+    banner = script.partition(BANNER)[0].count(b"\n") + 1
+    spans = [(getattr(node, "name", ""), range(node.lineno, (node.end_lineno or 0) + 1)) for node in ast.parse(script).body]
+    editable = {"ReplayBuffer", "make_env"}
+    for number in ran.intersection(dict(spans).get("make_env", [])):
+        editable.update(map(bytes.decode, re.findall(rb"\w+", lines[number - 1])))
+    editable.discard("AtariProtocol")
+    return {number for name, span in spans if name not in editable for number in span if number > banner}

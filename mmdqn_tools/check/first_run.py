@@ -9,7 +9,7 @@ from mmdqn_tools.check import jobs
 from mmdqn_tools.check.processes import Failure, in_a_process
 from mmdqn_tools.check.record import Record
 
-STRETCHES = (4, 16)  # tried in turn until an episode ends on each side of the pause
+STRETCHES = (4, 16)  # tried in turn until a life ends on each side of the pause
 RESEEDS = (1, 2, 3)  # and these until a reward comes on each side
 WIDTH = 120
 
@@ -28,8 +28,8 @@ class FirstRun:
         pause, record = self.plan.schedule.pause, self.record
         met = {
             "began to learn before the pause": record.first_update is not None and record.first_update < pause,
-            "ended an episode before the pause": any(step < pause for step in record.episode_ends),
-            "ended an episode after the pause": any(step >= pause for step in record.episode_ends),
+            "lost a life before the pause": any(step < pause for step in record.episode_ends),
+            "lost a life after the pause": any(step >= pause for step in record.episode_ends),
         }
         return [event for event, came in met.items() if not came]
 
@@ -59,7 +59,7 @@ def train_first(plan: jobs.Plan, folder: Path) -> FirstRun:
     first = train_by(plan, folder)
     for stretch in STRETCHES:
         if not first.on_both_sides(first.record.episode_ends) and "total_timesteps" in plan.schedule.flags:
-            print(f"In {first.plan.schedule.steps:,} steps too few episodes ended, so the run is made longer.", flush=True)
+            print(f"In {first.plan.schedule.steps:,} steps too few lives were lost, so the run is made longer.", flush=True)
             first = train_by(make_plan(plan.subject, folder, stretch=stretch), folder)
     for reseed in RESEEDS:
         if not first.on_both_sides(first.record.rewards) and "seed" in plan.schedule.flags and first.plan is plan:

@@ -14,11 +14,12 @@ import tyro
 
 from mmdqn_tools import runs
 from mmdqn_tools.agents import load_agent
-from mmdqn_tools.check.edit import trace
+from mmdqn_tools.check.coverage import trace
 from mmdqn_tools.check.record import Record, Watcher
 from mmdqn_tools.check.recorded_graph import optimizers_as_on_a_gpu, record_graphs
 from mmdqn_tools.check.schedule import Schedule, shorten
-from mmdqn_tools.scripts import import_script
+from mmdqn_tools.scripts import code_of, import_script
+from mmdqn_tools.versions import Code
 
 NEEDED = ("Args", "train", "check_args", "require", "choose_device", "Run", "Graphed")
 SIZES = {"num_envs", "num_steps", "num_minibatches"}  # the schedule divides by these
@@ -28,7 +29,6 @@ FIXED = dict(track=False, save_model=True, save_every=None)  # whatever the user
 @dataclass
 class Subject:
     script: Path  # absolute
-    sources: list[bytes]  # of the script and of its modules
     words: list[str]  # the user's flags
     home: Path  # the folder in which the user typed them
 
@@ -36,14 +36,15 @@ class Subject:
 @dataclass
 class Plan:
     subject: Subject
+    code: Code
     schedule: Schedule
     env_id: str
     gpu: str | None
     uses_graphs: bool
 
 
-def traced(log: Path, subject: Subject, job: Callable[..., Any], *args: Any) -> Any:
-    trace(subject.sources, log)
+def traced(log: Path, code: Code, job: Callable[..., Any], *args: Any) -> Any:
+    trace(list(code.files.values()), log)
     return job(*args)
 
 
@@ -81,7 +82,7 @@ def plan(subject: Subject, stretch: int, reseed: int) -> Plan:
     schedule = shorten(vars(args), given, stretch, reseed)
     script.check_args(with_flags(args, schedule.flags))
     gpu = torch.cuda.get_device_name() if script.choose_device(args).type == "cuda" else None
-    return Plan(subject, schedule, args.env_id, gpu, args.cuda_graphs)
+    return Plan(subject, code_of(script), schedule, args.env_id, gpu, args.cuda_graphs)
 
 
 def train(plan: Plan, run_dir: str, graphs: bool = False, stop_at: int | None = None) -> Record:

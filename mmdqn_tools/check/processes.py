@@ -39,7 +39,7 @@ def users_lines(error: BaseException) -> list[str]:
     for frame, number in traceback.walk_tb(error.__traceback__):
         path = Path(frame.f_code.co_filename)
         is_the_users = path.is_file() and not any(path.is_relative_to(folder) for folder in NOT_THE_USERS)
-        if is_the_users and not frame.f_code.co_qualname.startswith("Graphed."):
+        if is_the_users and not frame.f_code.co_qualname.startswith(("Graphed.", "Trace.")):
             lines.append(f"{path.name}:{number}: {linecache.getline(str(path), number).strip()}")
     return lines[-3:]
 

@@ -6,9 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from mmdqn_tools import runs
 from mmdqn_tools.check import jobs
-from mmdqn_tools.check.edit import unrun_lines
+from mmdqn_tools.check.coverage import lines_run, unrun_lines
 from mmdqn_tools.check.first_run import FirstRun, make_plan, train_first
 from mmdqn_tools.check.processes import Failure, in_a_process
 from mmdqn_tools.check.record import OUTCOMES, Record, differences, first_difference, weights_gap
@@ -24,7 +23,7 @@ Usual cause: chance that the seed does not govern, such as default_rng() without
 Fix: draw from `rng`, or seed your generator with args.seed."""
 UNSEEDED_ON_A_GPU = "\nOn a GPU, a kernel such as index_add or scatter_add may be the cause; `-- --no-cuda` tells."
 FORGOTTEN = """\
-Usual cause: a value that changes during the run is not in `parts`, so a continued run starts it anew.
+Usual cause: a value that changes during the run is not in `parts`, so a resumed run starts it anew.
 Fix: put it in `parts`, and change it in place. A bare number goes in a list, a dict or a tensor."""
 FORGOTTEN_IN_A_WRAPPER = """\
 Usual cause: a wrapper keeps its state where no checkpoint reaches: in a closure, a global or its class.
@@ -57,12 +56,12 @@ class Check:
         self.first_dir = first.run_dir
         self.folder = folder
         self.is_repeatable = False
-        self.log = folder / "instructions.log"
+        self.log = folder / "lines.log"
         self.log.touch()
 
     def run(self, job: Callable[..., Any], *args: Any, fresh: bool = False) -> Any:
         """Only what runs here is compared, and so counts as checked."""
-        return in_a_process(self.folder, jobs.traced, self.log, self.plan.subject, job, *args, fresh=fresh)
+        return in_a_process(self.folder, jobs.traced, self.log, self.plan.code, job, *args, fresh=fresh)
 
     def train(self, run_dir: str, graphs: bool = False, stop_at: int | None = None, fresh: bool = False) -> Record:
         return self.run(jobs.train, self.plan, run_dir, graphs, stop_at, fresh=fresh or self.plan.gpu is not None)
@@ -86,8 +85,8 @@ class Check:
         if found := differences(self.first, after):
             _, subject = first_difference(self.first, after) or (0, "")
             advice = FORGOTTEN_IN_A_WRAPPER if subject == OUTCOMES else FORGOTTEN
-            raise Failure(f"a run that continues from step {pause} differs from an unbroken one\n{found}\n{advice}")
-        return "ok", "a run that is paused, and continued in a new process, ends as an unbroken one does"
+            raise Failure(f"a run that resumes from step {pause} differs from an unbroken one\n{found}\n{advice}")
+        return "ok", "a run that is paused, and resumed in a new process, ends as an unbroken one does"
 
     def survives_graphs(self) -> tuple[str, str]:
         if not self.plan.uses_graphs:
@@ -134,9 +133,9 @@ def judge(name: str, test: Callable[[], tuple[str, str]]) -> bool:
 
 
 def say_unchecked(code: dict[str, bytes], log: Path) -> None:
-    count, listing = 0, []
+    count, listing, ran = 0, [], lines_run(list(code.values()), log)
     for name, source in code.items():
-        lines = [f"{name}:{number}: {text}" for number, text in unrun_lines(source, log).items()]
+        lines = [f"{name}:{number}: {text}" for number, text in unrun_lines(source, ran[source]).items()]
         count += len(lines)
         listing += lines[:MOST_LINES]
         if len(lines) > MOST_LINES:
@@ -148,11 +147,7 @@ def say_unchecked(code: dict[str, bytes], log: Path) -> None:
 
 def check(script: Path, words: list[str], folder: Path) -> bool:
     """Print the verdicts, and return whether all are good."""
-    try:
-        code = runs.read_code(script)
-    except SyntaxError as error:
-        sys.exit(f"error: cannot start {script.name}: {error}")
-    plan = make_plan(jobs.Subject(script.resolve(), list(code.values()), words, Path.cwd()), folder)
+    plan = make_plan(jobs.Subject(script.resolve(), words, Path.cwd()), folder)
     print(f"Checking {script} on {plan.env_id}, on {plan.gpu or 'the CPU'}.", flush=True)
     try:
         first = train_first(plan, folder)
@@ -169,7 +164,7 @@ def check(script: Path, words: list[str], folder: Path) -> bool:
         judge("survives CUDA graphs", checked.survives_graphs),
         judge("plays", checked.plays),
     ]
-    if any((script.resolve().parent / name).read_bytes() != source for name, source in code.items()):
+    if not plan.code.is_current():
         sys.exit(f"error: {script} or a module of it was edited during the check, so these verdicts do not count")
-    say_unchecked(code, checked.log)
+    say_unchecked(plan.code.files, checked.log)
     return all(holds) and not missed

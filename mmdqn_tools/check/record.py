@@ -20,11 +20,11 @@ LOSSES = "what update returned"
 
 @dataclass
 class Record:
-    """What one start of a run did."""
+    """What one process of a run did."""
 
     checksums: dict[tuple[int, str], int] = field(default_factory=dict)  # by step and subject, in order of time
     weights: dict[str, np.ndarray] = field(default_factory=dict)  # of every module among the parts, at the end
-    episode_ends: list[int] = field(default_factory=list)  # steps at which a life, or else a playthrough, ended
+    episode_ends: list[int] = field(default_factory=list)  # steps at which a life, or else an episode, ended
     rewards: list[int] = field(default_factory=list)  # steps that earned one
     first_update: int | None = None
     graphs: dict[str, bool] = field(default_factory=dict)  # for each graphed function, whether it was replayed on new inputs
@@ -121,7 +121,7 @@ class Watcher:
         for graphed in self.graphed:
             if graphed.enabled:
                 name = getattr(graphed.function, "__name__", type(graphed.function).__name__)
-                self.record.graphs[name] = graphed.graph is not None and graphed.calls > graphed.WARM_UP_CALLS + 1
+                self.record.graphs[name] = graphed.calls > graphed.WARM_UP_CALLS + 1
                 if obstacle := getattr(graphed, "obstacle", None):  # a variant may come from a script that has no guard
                     self.record.obstacles[name] = obstacle
         self.record.paused = self.run.config["paused"]

@@ -84,12 +84,20 @@ class RecordedGraph(TorchDispatchMode):
 
 def note_host_scalars(set_attribute: SetAttribute) -> None:
     move = Tensor.to
+    makers_on_host: list[bool] = []  # the calls under way. A script's guard sees their tensors before they return.
+
+    def is_cuda(tensor: Tensor) -> bool:
+        return tensor not in host_scalars and not (any(makers_on_host) and tensor.dim() == 0)
 
     def noting(make: Callable[..., Tensor]) -> Callable[..., Tensor]:
         @functools.wraps(make)
         def wrapper(*args: Any, **kwargs: Any) -> Tensor:
-            tensor = make(*args, **kwargs)
-            if tensor.dim() == 0 and kwargs.get("device") is None:
+            makers_on_host.append(kwargs.get("device") is None)
+            try:
+                tensor = make(*args, **kwargs)
+            finally:
+                is_on_host = makers_on_host.pop()
+            if tensor.dim() == 0 and is_on_host:
                 host_scalars[tensor] = True
             return tensor
 
@@ -102,12 +110,12 @@ def note_host_scalars(set_attribute: SetAttribute) -> None:
     for name in ("tensor", "zeros", "ones", "full"):
         set_attribute(torch, name, noting(getattr(torch, name)))
     set_attribute(Tensor, "to", to)
+    set_attribute(Tensor, "is_cuda", property(is_cuda))
 
 
 def record_graphs(set_attribute: SetAttribute = setattr) -> None:
     """Have a script's Graphed take its GPU path, with RecordedGraph for the graph."""
     note_host_scalars(set_attribute)
-    set_attribute(Tensor, "is_cuda", property(lambda tensor: tensor not in host_scalars))
     set_attribute(torch.cuda, "CUDAGraph", RecordedGraph)
     set_attribute(torch.cuda, "graph", RecordedGraph.capture)
     set_attribute(torch.cuda, "stream", contextlib.nullcontext)

@@ -12,6 +12,7 @@ from mmdqn_tools.report.result import Result
 CURVE_POINTS = 25
 PROFILE_POINTS = 161
 HIGHEST_THRESHOLD = 8  # as in that paper: the few scores beyond would squeeze all others to the left
+COLUMNS = [name + end for name in statistics.AGGREGATES for end in ("", "_low", "_high")]
 
 Games = Mapping[str, Sequence[Result]]  # one algorithm's runs, by game
 
@@ -30,10 +31,10 @@ def point_estimates(algorithms: Mapping[str, Games]) -> pd.DataFrame:
     rows = {}
     for name, games in algorithms.items():
         scores = final_scores(games)
-        iqm = statistics.interquartile_mean(scores)
-        rows[name] = (*iqm, len(games), *statistics.median_of_games(scores), *statistics.mean_of_games(scores))
-    columns = "iqm iqm_low iqm_high games median median_low median_high mean mean_low mean_high".split()
-    return pd.DataFrame.from_dict(rows, "index", columns=columns)
+        rows[name] = [number for estimate in statistics.AGGREGATES.values() for number in estimate(scores)]
+    table = pd.DataFrame.from_dict(rows, "index", columns=COLUMNS)
+    table.insert(3, "games", [len(games) for games in algorithms.values()])
+    return table
 
 
 def profiles(algorithms: Mapping[str, Games]) -> pd.DataFrame:
@@ -45,23 +46,23 @@ def profiles(algorithms: Mapping[str, Games]) -> pd.DataFrame:
     thresholds = np.linspace(lowest, highest, PROFILE_POINTS).round(9)
     tables = []
     for name, samples in scores.items():
-        share, low, high = statistics.performance_profile(samples, thresholds)
+        share, low, high = np.transpose([statistics.share_above(samples, threshold) for threshold in thresholds]).round(12)
         tables.append(pd.DataFrame({"algorithm": name, "threshold": thresholds, "share": share, "low": low, "high": high}))
     return pd.concat(tables, ignore_index=True)
 
 
-def scores_at(run: Result, steps: np.ndarray, window: int) -> np.ndarray:
-    """The run's score if it had ended at each step. An empty window takes the game before it; with none, NaN."""
+def scores_at(run: Result, steps: np.ndarray) -> np.ndarray:
+    """The run's score if it had ended at each step. An empty window takes the episode before it; with none, NaN."""
     assert run.episodes is not None
     ends, returns = run.episodes["global_step"].to_numpy(), run.episodes["episodic_return"].to_numpy()
     order = np.argsort(ends, kind="stable")
     totals = np.append(0, np.cumsum(returns[order]))
     stop = np.searchsorted(ends[order], steps, side="right")
-    start = np.minimum(np.searchsorted(ends[order], steps - window, side="right"), stop - 1)
+    start = np.minimum(np.searchsorted(ends[order], steps - run.window, side="right"), stop - 1)
     return np.where(stop > 0, (totals[stop] - totals[start]) / (stop - start), np.nan)
 
 
-def iqm_curves(algorithms: Mapping[str, Games], window: int) -> pd.DataFrame:
+def iqm_curves(algorithms: Mapping[str, Games]) -> pd.DataFrame:
     """At the steps where every run of an algorithm has a score, so that each point rests on the same runs."""
     tables = []
     for name, games in algorithms.items():
@@ -69,11 +70,10 @@ def iqm_curves(algorithms: Mapping[str, Games], window: int) -> pd.DataFrame:
         if any(run.episodes is None for run in all_runs):
             continue
         steps = np.unique(np.linspace(0, min(run.steps for run in all_runs), CURVE_POINTS + 1)[1:].round().astype(int))
-        curves = [
-            normalised(game, np.transpose([scores_at(run, steps, window) for run in runs])) for game, runs in games.items()
-        ]
+        curves = [normalised(game, np.transpose([scores_at(run, steps) for run in runs])) for game, runs in games.items()]
         complete = np.isfinite(np.hstack(curves)).all(axis=1)
         if complete.any():
-            iqm, low, high = statistics.interquartile_mean_curve([curve[complete] for curve in curves])
+            by_step = zip(*(curve[complete] for curve in curves), strict=True)
+            iqm, low, high = np.transpose([statistics.interquartile_mean(samples) for samples in by_step])
             tables.append(pd.DataFrame({"algorithm": name, "step": steps[complete], "iqm": iqm, "low": low, "high": high}))
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()

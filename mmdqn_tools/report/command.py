@@ -11,7 +11,8 @@ from typing import Literal
 
 import tyro
 
-from mmdqn_tools.report.labels import choose_labels, find_name
+from mmdqn_tools.report.bins import Band, Smoothing
+from mmdqn_tools.report.labels import choose_colours, choose_labels, find_name
 from mmdqn_tools.report.notes import counted, summed_up
 from mmdqn_tools.report.read.evaluation import evaluated
 from mmdqn_tools.report.read.inputs import read_inputs
@@ -25,6 +26,8 @@ from mmdqn_tools.report.study import Extras, Study, algorithms_of
 from mmdqn_tools.report.write.output import for_the_terminal, output_files, usual_files, write_report
 from mmdqn_tools.report.write.ownership import refuse_others_files
 
+MOST_BINS = 1000
+
 
 @dataclass
 class Args:
@@ -33,20 +36,25 @@ class Args:
     baseline: str = "dqn_atari"  # Table 3 counts the gains over this algorithm
     focus: str = "mm_dqn_atari"  # Table 2 is about this algorithm or, without it, about the one with the best mean rank
     algorithms: tuple[str, ...] = ()  # report only these; a table's column that would be left out is ranked if named here
-    final_window: int = 200_000  # a run's score is the mean return of the playthroughs that end in this many last steps
+    final_window: int | None = None  # score the episodes in this many last steps; else 200,000, or a shorter run's last fifth
     decimal: Literal[".", ","] | None = None  # a CSV's decimal mark, needed only if its scores leave it open
     until: int | None = None  # score every run, finished or not, as if it had ended at this step
     labels: tuple[str, ...] = ()  # print algorithms under other names, each given as NAME=LABEL
+    colours: tuple[str, ...] = ()  # draw algorithms in other colours, each given as NAME=COLOUR
+    band: Band = "range"  # around a curve: the range of its seeds, their standard deviation, or the mean's standard error
+    bins: int = 30  # points on a learning curve; fewer smooth it more
     zoo: bool = False  # draw the RL Zoo's DQN behind the learning curves; it enters no ranking
     scores: Literal["training", "evaluation"] = "training"  # evaluation: what mmdqn evaluate found for the final weights
     scalars: tuple[str, ...] = ()  # draw these TensorBoard tags, such as losses/td_loss, as the learning curves are drawn
     scale: tyro.conf.UseAppendAction[tuple[Scale, ...]] = ()  # of the scores in the CSVs: once for all, or once for each
-    pool_versions: bool = False  # average the runs of one algorithm even if different versions of its script trained them
+    pool_versions: tuple[str, ...] | None = None  # average runs of different code: for these algorithms or, alone, for all
 
 
 def check_args(args: Args) -> None:
     """All that can be refused before the slow part."""
-    if args.final_window < 1:
+    if not 1 <= args.bins <= MOST_BINS:
+        sys.exit(f"error: --bins must be between 1 and {MOST_BINS:,}, not {args.bins}")
+    if args.final_window is not None and args.final_window < 1:
         sys.exit(f"error: --final-window must be at least 1, not {args.final_window}")
     if args.until is not None and args.until < 1:
         sys.exit(f"error: --until must be at least 1, not {args.until}")
@@ -78,6 +86,8 @@ def report(args: Args) -> Study:
     found = read_inputs(args.inputs, args.decimal, args.scale, args.algorithms, notes)
     unify_names(found, notes)
     labels = choose_labels(algorithms_of(found), args.labels) if found else {}
+    colours = choose_colours(algorithms_of(found), args.colours) if found else {}
+    pooled = {spelled_as_in(found, "--pool-versions", name) for name in args.pool_versions or ()}
     if wanted := {spelled_as_in(found, "--algorithms", name) for name in args.algorithms}:
         found = [run for run in found if run.algorithm in wanted]
     refuse_too_many(len({run.algorithm for run in found}), "algorithms")
@@ -92,12 +102,14 @@ def report(args: Args) -> Study:
     diagnosed = diagnosed_runs(found, scored)
     if not scored and not diagnosed:
         sys.exit("\n  ".join(["error: there is no score to report.", *summed_up(notes)]))
-    check_versions(list(dict.fromkeys([*scored, *diagnosed])), args.pool_versions, notes)
+    check_versions(list(dict.fromkeys([*scored, *diagnosed])), labels if args.pool_versions == () else pooled, notes)
 
     baseline = spelled_as_in(scored, "--baseline", args.baseline, Args.baseline)
     focus = spelled_as_in(scored, "--focus", args.focus, Args.focus)
-    extras = Extras(labels, diagnosed, args.until, args.zoo, evaluation, args.scalars)
-    study = Study(scored, baseline, focus, args.final_window, notes, extras)
+    extras = Extras(
+        labels, diagnosed, args.until, args.zoo, evaluation, args.scalars, colours, Smoothing(args.bins, args.band)
+    )
+    study = Study(scored, baseline, focus, notes, extras)
     write_report(study, args.out)
     return study
 

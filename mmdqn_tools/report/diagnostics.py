@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from mmdqn_tools.report.bins import POINT, STORED_AS, Band, mean_with_band
 from mmdqn_tools.report.notes import Note, counted
 from mmdqn_tools.report.result import Result, grouped
 
 AGE_IN_STEPS = "mean_target_age_steps"
-TABLE_COLUMNS = ["game", "algorithm", "measure", "step", "mean", "lowest", "highest", "seeds"]
+COLUMNS = ["game", "algorithm", "measure", *POINT]
 
 
 def measures_of(run: Result, notes: list[str]) -> pd.DataFrame:
@@ -28,24 +29,11 @@ def measures_of(run: Result, notes: list[str]) -> pd.DataFrame:
     return measures.rename(columns={"target_age": AGE_IN_STEPS})
 
 
-def over_seeds(seeds: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """A row for each measure and step. A seed that lacks a step is interpolated there, but never beyond its own rows."""
+def over_seeds(seeds: Sequence[pd.Series], band: Band) -> pd.DataFrame:
+    """At each step that a seed has measured. The others are interpolated there, but never beyond their own rows."""
     steps = np.unique(np.concatenate([seed.index for seed in seeds]))
-    names = list(dict.fromkeys(name for seed in seeds for name in seed))
-    aligned = [seed.reindex(steps, columns=names).interpolate("index", limit_area="inside").to_numpy() for seed in seeds]
-    measured = np.any([seed.reindex(steps, columns=names).notna() for seed in seeds], axis=0)
-    name_index, step_index = np.nonzero(measured.T)
-    values = np.array(aligned)[:, step_index, name_index]  # seeds × rows
-    return pd.DataFrame(
-        {
-            "measure": np.array(names)[name_index],
-            "step": steps[step_index].astype(int),
-            "mean": np.nanmean(values, axis=0),
-            "lowest": np.nanmin(values, axis=0),
-            "highest": np.nanmax(values, axis=0),
-            "seeds": np.isfinite(values).sum(axis=0),
-        }
-    )
+    aligned = [np.interp(steps, seed.index, seed, left=np.nan, right=np.nan) for seed in seeds]
+    return mean_with_band(steps.astype(int), np.transpose(aligned), band)
 
 
 def note_mixed_settings(runs: Sequence[Result], notes: list[str]) -> None:
@@ -57,13 +45,18 @@ def note_mixed_settings(runs: Sequence[Result], notes: list[str]) -> None:
         notes.append(f"Diagnostics that were measured with different settings are drawn together: {'; '.join(kinds)}.")
 
 
-def diagnostics_table(runs: Sequence[Result], notes: list[str]) -> pd.DataFrame:
+def diagnostics_table(runs: Sequence[Result], band: Band, notes: list[str]) -> pd.DataFrame:
     note_mixed_settings(runs, notes)
     tables = []
     for (game, algorithm), cell in grouped(runs, lambda run: (run.game, run.algorithm)).items():
-        table = over_seeds([measures_of(run, notes) for run in cell])
-        if (table["seeds"] < len(cell)).any():
-            text = f"The diagnostics of {algorithm} on {game} rest on fewer than its {len(cell)} seeds at some steps."
+        measured, is_uneven = [measures_of(run, notes) for run in cell], False
+        for measure in dict.fromkeys(name for seed in measured for name in seed):
+            if seeds := [seed[measure].dropna() for seed in measured if measure in seed and seed[measure].notna().any()]:
+                points = over_seeds(seeds, band)
+                tables.append(points.assign(game=game, algorithm=algorithm, measure=measure))
+                is_uneven |= len(seeds) < len(cell) or len(points) < max(map(len, seeds))
+        if is_uneven:
+            text = f"The seeds of {algorithm} on {game} have uneven diagnostics. A line ends where one of its seeds does."
             notes.append(Note(text, "diagnostics with uneven seeds"))
-        tables.append(table.assign(game=game, algorithm=algorithm)[TABLE_COLUMNS])
-    return pd.concat(tables, ignore_index=True)
+    table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=COLUMNS)
+    return table[COLUMNS].rename(columns=STORED_AS)

@@ -1,9 +1,11 @@
-"""The names under which algorithms are printed. The keys of summary.json and the CSV files never change."""
+"""The names and colours under which algorithms are printed. The keys of summary.json and the CSV files never change."""
 
 import re
 import sys
 from collections import Counter
 from collections.abc import Sequence
+
+from matplotlib.colors import is_color_like, to_hex
 
 from mmdqn_tools import ALGORITHMS
 from mmdqn_tools.report.read.flags import without_paths
@@ -35,14 +37,14 @@ def find_name(wanted: str, names: Sequence[str]) -> str | None:
     return next(iter(by_name + by_label), None)
 
 
-def split_request(request: str, names: Sequence[str]) -> tuple[str, str]:
+def split_request(request: str, names: Sequence[str], what: str = "label") -> tuple[str, str]:
     """Both halves of NAME=LABEL may hold an equals sign, so the longest known name decides."""
     for sign in reversed(list(re.finditer("=", request))):
         name = find_name(request[: sign.start()].strip(), names)
         label = " ".join(request[sign.end() :].split())
         if name and label:
             return name, label
-    sys.exit(f"error: --labels {request!r} must be NAME=LABEL, where NAME is one of: {'; '.join(names)}")
+    sys.exit(f"error: --{what}s {request!r} must be NAME={what.upper()}, where NAME is one of: {'; '.join(names)}")
 
 
 def choose_labels(names: Sequence[str], requests: Sequence[str]) -> dict[str, str]:
@@ -52,3 +54,11 @@ def choose_labels(names: Sequence[str], requests: Sequence[str]) -> dict[str, st
             sharing = " and ".join(name for name in names if labels[name] == label)
             sys.exit(f"error: --labels would print {sharing} alike, as {label!r}")
     return labels
+
+
+def choose_colours(names: Sequence[str], requests: Sequence[str]) -> dict[str, str]:
+    colours = dict(split_request(request, names, "colour") for request in requests)
+    for colour in colours.values():
+        if not is_color_like(colour):
+            sys.exit(f"error: --colours: {colour!r} is no colour. Give a name such as teal, or a code such as '#0077CC'")
+    return {name: to_hex(colour).upper() for name, colour in colours.items()}

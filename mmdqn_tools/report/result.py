@@ -17,7 +17,7 @@ Key = TypeVar("Key", bound=Hashable)
 
 @dataclass(eq=False)
 class Result:
-    """One run. It has a score alone, or a log of games or of curve points from which the score follows."""
+    """One run. It has a score alone, or a log of episodes or of curve points from which the score follows."""
 
     game: str
     algorithm: str
@@ -25,8 +25,10 @@ class Result:
     source: str  # where the user finds it, within its input
     score: float = float("nan")
     steps: int = 0
-    episodes: pd.DataFrame | None = None  # global_step, episodic_return and q_value; a row per game or point
+    window: int = 0  # the score is of the episodes that end in this many last steps
+    episodes: pd.DataFrame | None = None  # global_step, episodic_return and q_value; a row per episode or point
     settings: dict[str, Any] = field(default_factory=dict)  # the flags that bear on training, with no path among them
+    paths: dict[str, str] = field(default_factory=dict)  # the flags that `settings` hides; compared, and never printed
     finished: bool = True  # if not, `steps` is how far its log is known to be whole
     failure: str | None = None  # the cause, which may name a path or a host
     diagnostics: pd.DataFrame | None = None  # the measures of diagnostics.csv, by step
@@ -41,9 +43,9 @@ class Result:
     def __post_init__(self) -> None:
         self.sticky = sticky_actions(self.game)
 
-    def late_games(self, window: int) -> pd.DataFrame:
+    def late_episodes(self) -> pd.DataFrame:
         assert self.episodes is not None
-        return self.episodes[self.episodes["global_step"] > self.steps - window]
+        return self.episodes[self.episodes["global_step"] > self.steps - self.window]
 
 
 def grouped(results: Iterable[Result], key: Callable[[Result], Key]) -> dict[Key, list[Result]]:

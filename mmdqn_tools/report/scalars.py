@@ -10,7 +10,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from mmdqn_tools import events
-from mmdqn_tools.report.bins import POINT, bin_edges, bin_means, over_seeds
+from mmdqn_tools.report.bins import POINT, STORED_AS, Smoothing, bin_means
 from mmdqn_tools.report.notes import Note, counted, summed_up
 from mmdqn_tools.report.read.damage import check_event_files, read_log
 from mmdqn_tools.report.result import Result, grouped
@@ -64,8 +64,8 @@ def note_absent(tag: str, results: Sequence[Result], having: set[Result], notes:
         notes.append(f"Left out of the figure of {tag}, for lack of that tag in a TensorBoard log: {', '.join(absent)}.")
 
 
-def scalars_table(results: Sequence[Result], tags: Sequence[str], notes: list[str]) -> pd.DataFrame:
-    """A row for each game, algorithm, tag and bin, with the mean over seeds and their range."""
+def scalars_table(results: Sequence[Result], tags: Sequence[str], smoothing: Smoothing, notes: list[str]) -> pd.DataFrame:
+    """A row for each game, algorithm, tag and bin, with the mean over seeds and its band."""
     logs = {run: files for run in results if run.folder and (files := events.files(run.folder))}
     tags, runs = list(dict.fromkeys(tags)), list(logs)
     if not runs:
@@ -76,15 +76,13 @@ def scalars_table(results: Sequence[Result], tags: Sequence[str], notes: list[st
     tables, having, unusable = [], defaultdict(set), set()
     cells = grouped(runs, lambda run: (run.game, run.algorithm))
     for (game, algorithm), cell in tqdm(cells.items(), "TensorBoard logs", unit="curve", leave=False, disable=None):
-        edges = bin_edges(cell)
+        edges = smoothing.edges(cell)
         binned = {run: means for run in cell if (means := binned_tags(run, tags, edges, notes)) is not None}
         unusable.update(set(cell) - set(binned))
         for tag in tags:
             if own := [run for run in binned if tag in binned[run]]:
                 having[tag].update(own)
-                curve = pd.DataFrame(over_seeds([binned[run][tag] for run in own], edges), columns=POINT).astype(
-                    {"seeds": int}
-                )
+                curve = smoothing.over_seeds([binned[run][tag] for run in own], edges)
                 tables.append(curve.assign(game=game, algorithm=algorithm, tag=tag)[COLUMNS])
     for tag in tags:
         if not having[tag] and unusable:
@@ -92,4 +90,4 @@ def scalars_table(results: Sequence[Result], tags: Sequence[str], notes: list[st
         if not having[tag]:
             refuse_tag(tag, runs)
         note_absent(tag, [run for run in results if run not in unusable], having[tag], notes)
-    return pd.concat(tables, ignore_index=True)
+    return pd.concat(tables, ignore_index=True).rename(columns=STORED_AS)

@@ -43,7 +43,7 @@ def note_differences(family: Mapping[str, Values], notes: list[str]) -> None:
     flags = dict.fromkeys(flag for values in family.values() for flag in values)
     for flag in (flag for flag in flags if flag not in {"script", *protocols.WORDS}):
         if with_path := [name for name, values in family.items() if A_PATH in values.get(flag, [])]:
-            notes.append(f"{flag} is a path in {', '.join(with_path)}. Paths are neither shown nor compared.")
+            notes.append(f"{flag} is a path in {', '.join(with_path)}. No path is shown.")
         unexplained: dict[str, list[str]] = {}
         for name, values in family.items():
             if flag in values and f"+{flag}=" not in name:

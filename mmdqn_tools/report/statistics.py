@@ -2,21 +2,19 @@
 
 `means` is a games × algorithms table of scores averaged over seeds, with no gaps.
 `Samples` is one algorithm's scores: an array of seeds for each game. Every game weighs the same, however many seeds it has.
+An `Estimate` has no interval, but NaN, if any game has one seed.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special, stats
+
+from mmdqn_tools.report import intervals
+from mmdqn_tools.report.intervals import Estimate, Samples, moments, seed_counts
 
 LARGE_GAIN = 0.5
-RESAMPLES = 2000
-BATCH = 250  # resamples of a curve that are held in memory at once
-MOST_VALUES = 5_000_000  # in a batch; a very large study gets smaller ones
-
-Samples = Sequence[np.ndarray]
-Estimate = tuple[float, float, float]  # the value, and the ends of its 95% interval
 
 
 def mean_score(scores: Sequence[float]) -> float:
@@ -79,85 +77,68 @@ def min_max_scores(means: pd.DataFrame) -> pd.DataFrame:
     return means.sub(worst, axis=0).div(best - worst, axis=0)[best > worst]
 
 
-def bootstrap_bands(samples: Samples, statistic: Callable[..., np.ndarray], batch: int = RESAMPLES) -> np.ndarray:
-    """The values, the low ends and the high ends, of a statistic that may have many values. Seeds are the last axis."""
-    value = np.asarray(statistic(*samples, axis=-1), float)
-    if min(game.shape[-1] for game in samples) < 2:
-        return np.stack([value, value * np.nan, value * np.nan])
-    batch = int(np.clip(MOST_VALUES // sum(game.size for game in samples), 1, batch))
-    rng = np.random.default_rng(0)
-    result = stats.bootstrap(
-        samples, statistic, n_resamples=RESAMPLES, batch=batch, vectorized=True, axis=-1, method="percentile", rng=rng
-    )
-    return np.stack([value, *result.confidence_interval])
-
-
-def stratified_bootstrap(samples: Samples, statistic: Callable[..., np.ndarray]) -> Estimate:
-    """Resample the seeds of each game on their own. If any game has one seed, the interval is NaN."""
-    value, low, high = bootstrap_bands(samples, statistic).tolist()
-    return value, low, high
-
-
-def run_weights(seeds: Sequence[int]) -> np.ndarray:
-    """From the number of seeds in each game. They sum to 1, and to the same in every game."""
-    return np.repeat(1 / np.array(seeds) / len(seeds), seeds)
-
-
-def middle_half_mean(*games: np.ndarray, axis: int) -> np.ndarray:
-    """With equal seeds this is rliable's IQM, which drops whole runs. Otherwise a quarter of the weight goes at each end."""
-    runs, seeds = np.concatenate(games, axis), [game.shape[axis] for game in games]
-    if len(set(seeds)) == 1:
-        dropped = runs.shape[axis] // 4
-        return np.sort(runs)[..., dropped : runs.shape[axis] - dropped].mean(axis)
-    order = np.argsort(runs)
-    weights = run_weights(seeds)[order]
-    weight_up_to = np.clip(np.cumsum(weights, axis), 0.25, 0.75)
-    return 2 * np.sum(np.diff(weight_up_to, prepend=0.25) * np.take_along_axis(runs, order, axis), axis)
-
-
-def interquartile_mean(samples: Samples) -> Estimate:
-    """The mean of the middle half of all runs on all games (Agarwal et al. 2021)."""
-    return stratified_bootstrap(samples, middle_half_mean)
+def mean_of_games(samples: Samples) -> Estimate:
+    mean = moments(samples, 1).mean()
+    return intervals.t_interval(mean, samples, level=mean)
 
 
 def median_of_games(samples: Samples) -> Estimate:
     """The median over games of the mean over seeds, as in rliable."""
-    return stratified_bootstrap(samples, lambda *games, axis: np.median([game.mean(axis) for game in games], axis=0))
+    if len(samples) <= 2:
+        return mean_of_games(samples)
+    return intervals.median_interval(float(np.median(moments(samples, 1))), samples)
 
 
-def mean_of_games(samples: Samples) -> Estimate:
-    return stratified_bootstrap(samples, lambda *games, axis: np.mean([game.mean(axis) for game in games], axis=0))
+def interquartile_mean(samples: Samples) -> Estimate:
+    """The mean of the middle half of all runs on all games (Agarwal et al. 2021).
+
+    With equal seeds this is rliable's IQM, which drops whole runs. Otherwise a quarter of the weight goes at each end, and
+    the interval always allows for that. It varies as the mean of the winsorised scores does, over the share that is kept.
+    """
+    seeds, runs = seed_counts(samples), np.concatenate(samples)
+    order = np.argsort(runs)
+    runs, weights = runs[order], np.repeat(1 / seeds / len(seeds), seeds)[order]
+    weight_up_to = np.cumsum(weights)
+    value = exact = 2 * np.diff(weight_up_to.clip(0.25, 0.75), prepend=0.25) @ runs
+    cut = 0.25
+    if np.ptp(seeds) == 0:
+        dropped = len(runs) // 4
+        value, cut = runs[dropped : len(runs) - dropped].mean(), dropped / len(runs)
+    ends = np.interp([cut, 1 - cut], weight_up_to - weights / 2, runs)
+    _, low, high = intervals.t_interval(0, [np.clip(game, *ends) / (1 - 2 * cut) for game in samples])
+    return value, min(value, exact) + low, max(value, exact) + high
 
 
-def interquartile_mean_curve(curves: Samples) -> np.ndarray:
-    """Values, low ends and high ends, from steps × seeds for each game. A seed is resampled with its whole curve."""
-    return bootstrap_bands(curves, middle_half_mean, BATCH)
+def optimality_gap(samples: Samples) -> Estimate:
+    """By how much a run falls short of 1 on average, as in rliable.
+
+    Seeds that reach 1 hide their spread, so a game's own counts as far as its mean may lie below 1.
+    """
+    shortfalls, spreads = [np.maximum(1 - game, 0) for game in samples], np.sqrt(moments(samples, 2))
+    below = special.stdtr(seed_counts(samples) - 1, (1 - moments(samples, 1)) / np.maximum(spreads, 1e-12))
+    value, low, high = intervals.t_interval(moments(shortfalls, 1).mean(), shortfalls, below * np.minimum(spreads, 0.5) ** 2)
+    return value, np.maximum(low, 0), high
 
 
-def performance_profile(samples: Samples, thresholds: np.ndarray) -> np.ndarray:
-    """Values, low ends and high ends of the share of runs that score above each threshold."""
-    weights = run_weights([len(game) for game in samples])
-
-    def statistic(*games: np.ndarray, axis: int) -> np.ndarray:
-        runs = np.concatenate(games, axis)
-        return np.round([(runs > threshold) @ weights for threshold in thresholds], 12)
-
-    return bootstrap_bands(samples, statistic, BATCH)
+def share_above(samples: Samples, threshold: float) -> Estimate:
+    """A point of the performance profile."""
+    above = [1.0 * (game > threshold) for game in samples]
+    return intervals.share_interval(moments(above, 1).mean(), intervals.variance_of_mean(above), seed_counts(samples))
 
 
-def share_of_wins(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-    """Among all pairs of seeds, with a tie as half. Listing the pairs is fastest for a few, and ranks serve for many."""
-    n, m = ours.shape[-1], theirs.shape[-1]
-    if n * m <= 4 * (n + m):
-        return (np.sign(ours[..., :, None] - theirs[..., None, :]).mean((-2, -1)) + 1) / 2
-    our_ranks = stats.rankdata(np.concatenate([ours, theirs], -1), axis=-1)[..., :n]
-    return (our_ranks.sum(-1) - n * (n + 1) / 2) / (n * m)
+def shares_beaten(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """For each of our runs, the share of theirs that it beats. A tie counts half."""
+    theirs = np.sort(theirs)
+    return (theirs.searchsorted(ours, "left") + theirs.searchsorted(ours, "right")) / (2 * len(theirs))
 
 
 def probability_of_improvement(ours: Samples, theirs: Samples) -> Estimate:
-    """The chance that a run of ours beats one of theirs on a random game. A tie counts half."""
+    """The chance that a run of ours beats one of theirs on a random game. The variance is Brunner and Munzel's."""
+    won, lost = list(map(shares_beaten, ours, theirs)), list(map(shares_beaten, theirs, ours))
+    n, m = seed_counts(ours), seed_counts(theirs)
+    tosses = 3 * n * m / (n + m + 1)  # so many vary as the share of wins between two equal algorithms does
+    variance = intervals.variance_of_mean(won) + intervals.variance_of_mean(lost)
+    return intervals.share_interval(moments(won, 1).mean(), variance, tosses)
 
-    def statistic(*games: np.ndarray, axis: int) -> np.ndarray:
-        return np.mean(list(map(share_of_wins, games[: len(ours)], games[len(ours) :])), axis=0)
 
-    return stratified_bootstrap([*ours, *theirs], statistic)
+AGGREGATES = {"iqm": interquartile_mean, "median": median_of_games, "mean": mean_of_games, "optimality_gap": optimality_gap}

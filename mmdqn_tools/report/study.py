@@ -10,7 +10,9 @@ import pandas as pd
 from mmdqn_tools import ALGORITHMS
 from mmdqn_tools.games import REFERENCE_SCORES
 from mmdqn_tools.report import aggregates, statistics
+from mmdqn_tools.report.bins import Smoothing, learning_curves
 from mmdqn_tools.report.diagnostics import diagnostics_table
+from mmdqn_tools.report.hours import hours_table
 from mmdqn_tools.report.labels import default_labels
 from mmdqn_tools.report.notes import Note
 from mmdqn_tools.report.read.evaluation import Evaluation
@@ -41,12 +43,14 @@ def seed_spread(runs: Sequence[Result]) -> float:
 class Extras:
     """What a report shows beside the scores, and under which names."""
 
-    labels: dict[str, str] = field(default_factory=dict)  # of all algorithms in the input, so that a subset keeps its colours
+    labels: dict[str, str] = field(default_factory=dict)  # of all algorithms in the input
     diagnosed: Sequence[Result] = ()
     until: int | None = None
     zoo: bool = False
     evaluation: Evaluation | None = None  # how the scores were played, if not in training
     scalars: Sequence[str] = ()  # TensorBoard tags
+    colours: dict[str, str] = field(default_factory=dict)  # that the user chose
+    smoothing: Smoothing = field(default_factory=Smoothing)
 
 
 class Study:
@@ -55,10 +59,8 @@ class Study:
     `plotted` holds, likewise, the numbers behind figures, which are too many to print.
     """
 
-    def __init__(
-        self, results: Sequence[Result], baseline: str, focus: str, window: int, notes: list[str], extras: Extras | None = None
-    ) -> None:
-        self.results, self.window, self.notes = results, window, notes
+    def __init__(self, results: Sequence[Result], baseline: str, focus: str, notes: list[str], extras: Extras | None = None):
+        self.results, self.notes = results, notes
         self.extras = extras or Extras()
         self.algorithms = algorithms_of(results)
         self.labels = self.extras.labels or default_labels(algorithms_of([*results, *self.extras.diagnosed]))
@@ -71,10 +73,13 @@ class Study:
         self.min_max = pd.DataFrame()
         self.tables: dict[str, pd.DataFrame] = {}
         self.plotted: dict[str, pd.DataFrame] = {}
+        smoothing = self.extras.smoothing
+        if logged := [run for run in results if run.episodes is not None]:
+            self.plotted["learning_curves"] = learning_curves(logged, smoothing)
         if self.extras.diagnosed:
-            self.plotted["diagnostics"] = diagnostics_table(self.extras.diagnosed, notes)
+            self.plotted["diagnostics"] = diagnostics_table(self.extras.diagnosed, smoothing.band, notes)
         if self.extras.scalars:
-            self.plotted["scalars"] = scalars_table(results or self.extras.diagnosed, self.extras.scalars, notes)
+            self.plotted["scalars"] = scalars_table(results or self.extras.diagnosed, self.extras.scalars, smoothing, notes)
         if not results:
             notes.append("No run has a score, so the report holds diagnostics alone.")
             return
@@ -85,6 +90,8 @@ class Study:
         self.add_comparisons()
         if not (settings := settings_table(results, self.algorithms, notes)).empty:
             self.tables["settings"] = settings
+        if not (hours := hours_table(results, self.algorithms)).empty:
+            self.tables["hours"] = hours
 
     def per_cell(self, statistic: Callable[[Sequence[Result]], float]) -> pd.DataFrame:
         """Games × algorithms, with NaN where there is no run."""
@@ -132,7 +139,7 @@ class Study:
         self.add_by_algorithm("iqm", aggregates.point_estimates(runs))
         if len(self.results) > len(self.algorithms):  # the profile of a single run is only its score
             self.plotted["profile"] = aggregates.profiles(runs)
-        if not (curves := aggregates.iqm_curves(runs, self.window)).empty:
+        if not (curves := aggregates.iqm_curves(runs)).empty:
             self.plotted["iqm_curve"] = curves
 
     def add_pairs(self) -> None:

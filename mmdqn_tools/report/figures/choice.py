@@ -7,7 +7,7 @@ from mmdqn_tools.report.study import Study
 FEWEST_GAMES = {"table1": 2, "table2": 2, "table3": 2, "margins": 2, "iqm_curve": 2, "figure3": 3, "profile": 3}
 SIGN_TEST_GAMES = 6  # on fewer, not even a win on every game gives p < 0.05
 FEWEST_SEEDS = 4  # of one game. By chance alone, three seeds all lie above or below three others one time in ten.
-AGGREGATES = {"median": "Median", "iqm": "IQM", "mean": "Mean"}
+AGGREGATES = {"median": "Median", "iqm": "IQM", "mean": "Mean", "optimality_gap": "Optimality gap"}
 
 
 def says_something(study: Study, name: str) -> bool:
@@ -22,4 +22,7 @@ def says_something(study: Study, name: str) -> bool:
 def aggregates(study: Study) -> dict[str, str]:
     """Without those that only repeat the mean, as the median of two games and the IQM of three runs do."""
     table = study.tables["iqm"]
-    return {name: title for name, title in AGGREGATES.items() if name == "mean" or not np.allclose(table[name], table["mean"])}
+    repeats = {name for name in ("median", "iqm") if np.allclose(table[name], table["mean"])}
+    if np.allclose(table["optimality_gap"], 1 - table["mean"]):  # no run is above human
+        repeats.add("optimality_gap")
+    return {name: title for name, title in AGGREGATES.items() if name not in repeats}

@@ -22,6 +22,7 @@ TARGET = {
     "target_disagreement": "Disagreement",
     AGE_IN_STEPS: "Age in steps",
 }
+BY_GAME = {"evaluation_curves": ("score", "Evaluation return"), "diagnostics_action_gap": ("action_gap", "Action gap")}
 ONE_SCALE = {"realised_return": "predicted_q", "copies_gap": "target_gap"}  # so that the eye can compare them
 SIGNED = {"overestimation", "target_gap", "copies_gap", "shift"}
 MOST_ROWS, MOST_COLUMNS = 6, 5
@@ -30,7 +31,7 @@ Panels = dict[tuple[str, str], Axes]  # by game and measure
 
 
 def fill(figure: Figure, axes: Panels, table: pd.DataFrame, style: Styles) -> None:
-    """The mean over seeds, and their range. Final models alone would all stand on one line, so they go side by side."""
+    """The mean over seeds, and its band. Final models alone would all stand on one line, so they go side by side."""
     single_rows = not table.duplicated(["game", "algorithm", "measure"]).any()
     one_moment = single_rows and table["step"].min() >= 0.99 * table["step"].max()  # PQN's last step is a little earlier
     points = table[["step", "mean", "lowest", "highest"]].to_numpy(float)
@@ -124,10 +125,11 @@ def draw(table: pd.DataFrame, style: Styles) -> Iterator[tuple[str, Figure]]:
     for name, titles in ("diagnostics_values", VALUES), ("diagnostics_target", TARGET):
         for page, rows, games, lines in parts(name, table, list(titles), MOST_ROWS, style):
             yield page, by_measure(rows, games, titles, lines)
-    for page, rows, games, lines in parts("diagnostics_action_gap", table, ["action_gap"], layout.GAMES_PER_PAGE, style):
-        figure, axes = layout.panels(games, "", "Action gap", lines)
-        fill(figure, {(game, "action_gap"): ax for game, ax in zip(games, axes, strict=True)}, rows, lines)
-        yield page, figure
+    for name, (measure, title) in BY_GAME.items():
+        for page, rows, games, lines in parts(name, table, [measure], layout.GAMES_PER_PAGE, style):
+            figure, axes = layout.panels(games, "", title, lines)
+            fill(figure, {(game, measure): ax for game, ax in zip(games, axes, strict=True)}, rows, lines)
+            yield page, figure
 
     layers = [measure for measure in table["measure"].unique() if measure.startswith(SHARE)]
     games_per_page = max(1, MOST_ROWS // max(1, math.ceil(len(layers) / MOST_COLUMNS)))

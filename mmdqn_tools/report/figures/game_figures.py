@@ -5,10 +5,10 @@ import statistics
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
 from mmdqn_tools.games import GAME_SETS
-from mmdqn_tools.report.bins import POINT, bin_edges, bin_means, over_seeds
 from mmdqn_tools.report.figures import layout, zoo
 from mmdqn_tools.report.figures.layout import Styles, only, pages
 from mmdqn_tools.report.result import Result, grouped
@@ -57,10 +57,10 @@ def curve_panels(curves: Mapping[Cell, Curve], games: Sequence[str], y_label: st
     return figure
 
 
-def learning_curve(runs: Sequence[Result]) -> Curve:
-    edges, logs = bin_edges(runs), [run.episodes for run in runs if run.episodes is not None]
-    means = [bin_means(log["global_step"].to_numpy(), log["episodic_return"].to_numpy(), edges) for log in logs]
-    return over_seeds(means, edges), max(run.steps for run in runs)
+def curves_in(table: pd.DataFrame, runs: Sequence[Result]) -> dict[Cell, Curve]:
+    """The table's last five columns are a POINT. A cell whose seeds share no bin has no rows."""
+    rows, points = table.groupby(["game", "algorithm"]).indices, table.iloc[:, -5:].to_numpy(float)
+    return {cell: (points[rows.get(cell, [])], max(run.steps for run in seeds)) for cell, seeds in cells_of(runs).items()}
 
 
 def scalar_files(tags: Sequence[str]) -> dict[str, str]:
@@ -76,17 +76,16 @@ def scalar_files(tags: Sequence[str]) -> dict[str, str]:
 
 def scalar_figures(study: Study, style: Styles) -> Iterator[tuple[str, Figure]]:
     table = study.plotted["scalars"]
-    ends = {cell: max(run.steps for run in runs) for cell, runs in cells_of(study.results or study.extras.diagnosed).items()}
     for tag, file in scalar_files(study.extras.scalars).items():
-        groups = table[table["tag"] == tag].groupby(["game", "algorithm"])
-        curves = {cell: (rows[POINT].to_numpy(float), ends[cell]) for cell, rows in groups}
+        curves = curves_in(table[table["tag"] == tag], study.results or study.extras.diagnosed)
+        curves = {cell: curve for cell, curve in curves.items() if len(curve[0])}
         for page, games in pages(file, (game for game, _ in curves)):
             yield page, curve_panels(curves, games, layout.wrapped(tag, 30), style, with_zoo=False)
 
 
-def late_values(run: Result, window: int) -> np.ndarray:
-    """The predicted Q and the return of each playthrough in the final window."""
-    late = run.late_games(window)
+def late_values(run: Result) -> np.ndarray:
+    """The predicted Q and the return of each episode in the final window."""
+    late = run.late_episodes()
     points = np.column_stack([late["q_value"], late["episodic_return"]])
     return points[~np.isnan(points).any(axis=1)]
 
@@ -112,11 +111,11 @@ def draw(study: Study, style: Styles) -> Iterator[tuple[str, Figure]]:
     if study.extras.zoo and not any(len(zoo.curve_until(run.game, run.steps)) for run in runs):
         needed = f"learning curves of over {zoo.BIN_STEPS // 2:,} steps on one of {', '.join(zoo.curves())}"
         study.notes.append(f"--zoo draws nothing, as it needs {needed}.")
-    curves = {cell: learning_curve(seeds) for cell, seeds in cells_of(runs).items()}
+    curves = curves_in(study.plotted["learning_curves"], runs) if runs else {}
     for page, games in pages("learning_curves", (run.game for run in runs)):
         yield page, curve_panels(curves, games, "Episodic return", style, study.extras.zoo)
 
-    points = {run: values for run in runs if len(values := late_values(run, study.window))}
+    points = {run: values for run in runs if len(values := late_values(run))}
     if without := [run.source for run in runs if run not in points]:
         which = ", ".join(without) if points else "every run"
         study.notes.append(f"Left out of Figure 4, for lack of Q-values in the final window: {which}.")

@@ -1,6 +1,6 @@
 """What all figures share: a paper's widths and type, each algorithm's colour, legends, grids and ticks."""
 
-import itertools
+import hashlib
 import math
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,14 +14,17 @@ from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator
 
 from mmdqn_tools import ALGORITHMS
-from mmdqn_tools.report.labels import default_label, find_name
+from mmdqn_tools.report.labels import find_name
 
 COLUMN_WIDTH, PAGE_WIDTH = 3.25, 6.75  # inches, as in a two-column paper
 TALLEST = 8.3  # inches, which leaves a page of 9 room for a caption
 SMALL_TYPE, TYPE = 7.5, 8  # points: still 7 where a page is 6.3 inches wide
 
-# Five of Okabe and Ito's colour-blind-safe palette, for the five scripts. The others lie far from all earlier ones in Oklab.
+# Five of Okabe and Ito's colour-blind-safe palette, for the five scripts. The others are for all other names.
 COLOURS = "#000000 #56B4E9 #009E73 #D55E00 #CC79A7 #3322CC #881166 #CCBB00 #9944FF #555500 #66EE44 #666699".split()
+COLOURS += "#884400 #0077CC #FF0066 #006655 #FF9944 #440066".split()
+MARKERS, DASHES = "os^DvPX<>ph", ["-", "--", ":", "-."]
+MOST_IN_A_COLUMN = 12  # algorithms
 STYLE: dict = {
     "text.parse_math": False,  # a $ in a name is a $
     "font.size": TYPE,
@@ -58,20 +61,21 @@ GAMES_PER_PAGE = 60
 Styles = dict[str, dict]  # for each algorithm, the properties of its lines
 
 
-def styles(algorithms: Sequence[str], labels: Mapping[str, str] | None = None) -> Styles:
-    """The five keep their colours in every report, also under the paper's names. Dashes differ once colours run out."""
-    taken = {name: slot for slot, script in enumerate(ALGORITHMS) if (name := find_name(script, algorithms))}
-    free = (slot for slot in itertools.count() if slot not in taken.values())
-    slots = {name: taken[name] if name in taken else next(free) for name in algorithms}
-    return {
-        name: {
-            "color": COLOURS[slot % len(COLOURS)],
-            "marker": "os^DvPX<>ph"[slot % 11],
-            "linestyle": ["-", "--", ":", "-."][slot // len(COLOURS) % 4],
-            "label": labels[name] if labels else default_label(name),
-        }
-        for name, slot in slots.items()
-    }
+def styles(labels: Mapping[str, str], colours: Mapping[str, str]) -> Styles:
+    """A look follows from the algorithm's name alone, so that it is the same in every report.
+
+    The five have theirs under the paper's names too. Two other names may draw the same colour, and then differ by dashes.
+    """
+    five = {name: slot for slot, script in enumerate(ALGORITHMS) if (name := find_name(script, list(labels)))}
+    others = COLOURS[len(ALGORITHMS) :]
+    lines: Styles = {}
+    for name in sorted(labels):
+        number = five[name] if name in five else int.from_bytes(hashlib.sha256(name.casefold().encode()).digest()[:4])
+        colour = colours.get(name) or (COLOURS[number] if name in five else others[number % len(others)])
+        alike = sum(line["color"] == colour for line in lines.values())
+        dashes = "-" if name in five or name in colours else DASHES[alike % len(DASHES)]
+        lines[name] = {"color": colour, "marker": MARKERS[number % len(MARKERS)], "linestyle": dashes, "label": labels[name]}
+    return {name: lines[name] for name in labels}
 
 
 def only(style: Styles, algorithms: Iterable[str]) -> Styles:
@@ -122,7 +126,7 @@ def grid_columns(count: int) -> int:
 
 def one_panel(x_label: str, y_label: str, style: Styles) -> tuple[Figure, Axes]:
     """A column wide, unless the legend needs the page."""
-    figure = new_figure(COLUMN_WIDTH if len(style) <= len(COLOURS) else PAGE_WIDTH, 2.3, style)
+    figure = new_figure(COLUMN_WIDTH if len(style) <= MOST_IN_A_COLUMN else PAGE_WIDTH, 2.3, style)
     ax = figure.add_subplot(xlabel=x_label, ylabel=y_label)
     set_ticks(ax, 6)
     return figure, ax
@@ -155,7 +159,7 @@ def line_with_band(ax: Axes, points: np.ndarray, line: dict, markers: int = 6) -
     """A point starts with x, y and the two ends of the band. A few markers tell the lines apart in grey print."""
     x, y, low, high = points.T[:4]
     every = max(1, len(x) // markers)
-    first = COLOURS.index(line["color"]) % every  # each shape starts elsewhere, so that they do not pile up
+    first = MARKERS.index(line["marker"]) % every  # each shape starts elsewhere, so that they do not pile up
     ax.plot(x, y, **line, markevery=(first, every), clip_on=len(x) > markers)
     ax.fill_between(x, low, high, color=line["color"], alpha=0.15, linewidth=0)
 

@@ -26,7 +26,7 @@ def intervals(names: pd.Series, panels: Mapping[str, pd.DataFrame], x_label: str
     """A row for each name. Under each panel's title is a table of the values and the two ends of their intervals."""
     labels = [wrapped(style[name]["label"], 24) for name in names]
     lines = max(label.count("\n") + 1 for label in labels)
-    width = layout.PAGE_WIDTH if len(panels) > 1 or len(labels) > len(layout.COLOURS) else layout.COLUMN_WIDTH
+    width = layout.PAGE_WIDTH if len(panels) > 1 or len(labels) > layout.MOST_IN_A_COLUMN else layout.COLUMN_WIDTH
     figure = layout.new_figure(width, 0.55 + (0.06 + 0.12 * lines) * len(labels), {})
     axes = figure.subplots(1, len(panels), squeeze=False, gridspec_kw={"wspace": 0.04})[0]
     for ax, (title, table) in zip(axes, panels.items(), strict=True):

@@ -9,7 +9,7 @@ import pandas as pd
 from mmdqn_tools import UserError, events
 from mmdqn_tools.report.notes import Note
 from mmdqn_tools.report.read.damage import reaches, read_log
-from mmdqn_tools.report.read.flags import settings_of
+from mmdqn_tools.report.read.flags import paths_of, settings_of
 from mmdqn_tools.report.result import Result
 
 FLAGS, Q_VALUES = "hyperparameters/text_summary", "losses/q_values"
@@ -40,7 +40,8 @@ def read_cleanrl(folder: Path, source: str, notes: list[str]) -> Result:
     episodes["q_value"] = q_values[np.searchsorted(q_steps, episodes["global_step"], side="right") - 1]
 
     run = Result(flags["env_id"], flags["exp_name"], flags["seed"], source, episodes=episodes, folder=folder)
-    run.settings, run.skips_twice = settings_of(flags), bool(SKIPS_BY_ITSELF.search(flags["env_id"]))
+    run.settings, run.paths = settings_of(flags), paths_of(flags)
+    run.skips_twice = bool(SKIPS_BY_ITSELF.search(flags["env_id"]))
     steps = logged[events.SPEED if len(logged[events.SPEED]) else events.RETURN][:, 0]  # it writes no mark of completion
     if "total_timesteps" in flags:
         run.finished = reaches(steps, int(flags["total_timesteps"]))

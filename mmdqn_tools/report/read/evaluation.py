@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from mmdqn_tools import measurements
+from mmdqn_tools.measurement.stored import own_evaluation
 from mmdqn_tools.report.notes import Note, counted, summed_up
 from mmdqn_tools.report.result import Result
 
@@ -16,7 +16,7 @@ class Evaluation(NamedTuple):
     games: int
 
     def __str__(self) -> str:
-        return f"{counted(self.games, 'playthrough')} at epsilon {self.epsilon:g}"
+        return f"{counted(self.games, 'episode')} at epsilon {self.epsilon:g}"
 
 
 def evaluated(results: Sequence[Result], notes: list[str]) -> tuple[list[Result], Evaluation]:
@@ -26,7 +26,7 @@ def evaluated(results: Sequence[Result], notes: list[str]) -> tuple[list[Result]
         if not run.folder:
             continue
         try:
-            stored = measurements.own_evaluation(run.folder, run.config)
+            stored = own_evaluation(run.folder, run.config)
         except (OSError, ValueError) as error:
             reason = f"its model cannot be read ({error.strerror})" if isinstance(error, OSError) else error
             notes.append(Note(f"{run.source} is left out: {reason}.", "runs without a usable evaluation"))

@@ -4,14 +4,16 @@ import fnmatch
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from mmdqn_tools import UserError, measurements, runs
+from mmdqn_tools import UserError, runs
+from mmdqn_tools.measurement import stored
 from mmdqn_tools.report.notes import Note
 from mmdqn_tools.report.read.cleanrl import read_cleanrl
 from mmdqn_tools.report.read.damage import check_whole
 from mmdqn_tools.report.read.episodes import COLUMNS, read_games
-from mmdqn_tools.report.read.flags import printable, settings_of, without_paths
+from mmdqn_tools.report.read.flags import A_PATH, paths_of, printable, settings_of, shown, without_paths
 from mmdqn_tools.report.result import Result, refuse_too_many
 
 BEFORE_TRAINING = {"planned.json", "train.log", "slurm_job", "failure.txt"}  # a sweep writes these
@@ -20,12 +22,21 @@ BEFORE_TRAINING = {"planned.json", "train.log", "slurm_job", "failure.txt"}  # a
 def add_diagnostics(run: Result, folder: Path, notes: list[str]) -> None:
     """A bad file costs the run its diagnostics, and not its score."""
     try:
-        table, settings, _ = measurements.own_diagnostics(folder, run.config)
+        table, settings, _ = stored.own_diagnostics(folder, run.config)
     except ValueError as error:
         notes.append(Note(f"{run.source} is left out of the diagnostics: {error}.", "unusable diagnostics"))
     else:
-        run.diagnostics = table.drop(columns="score", errors="ignore")
+        run.diagnostics = table
         run.diagnosed_with = {name: printable(name, value) for name, value in settings.items()}
+
+
+def recorded_paths(folder: Path) -> list[str]:
+    """The values of the run's flags that hold a folder, whether it has started or not."""
+    flags = runs.read_plan(folder).get("args", {})
+    with suppress(OSError, UserError, TypeError):
+        flags = flags | runs.read_config(folder)["args"]
+    words = [*runs.read_plan(folder).get("flags", []), *flags.values()]
+    return [word for word in words if isinstance(word, str) and shown(word) == A_PATH]
 
 
 def read_ours(folder: Path, source: str, notes: list[str]) -> Result:
@@ -33,16 +44,17 @@ def read_ours(folder: Path, source: str, notes: list[str]) -> Result:
     config = runs.read_config(folder)
     args, finished = config["args"], config["finished"]
     games, line_ended = read_games(folder / "episodes.csv", growing=not finished)
-    algorithm = without_paths(args["exp_name"])
+    algorithm = without_paths(args["exp_name"], recorded_paths(folder))
     run = Result(args["env_id"], algorithm, str(args["seed"]), source, episodes=games[COLUMNS], folder=folder)
-    run.settings, run.config, run.finished = settings_of(args | {"script": config["script"]}), config, finished
+    run.settings, run.paths = settings_of(args | {"script": config["script"]}), paths_of(args)
+    run.config, run.finished = config, finished
     if finished:
         run.steps = config.get("global_step", args["total_timesteps"])
     else:  # its log may have gone on since the last checkpoint
         run.steps = int(games["global_step"].to_numpy().max(initial=config.get("global_step", 0)))
         run.failure = runs.failure(folder)
     check_whole(run, games, line_ended, notes)
-    if (folder / measurements.DIAGNOSTICS).exists():
+    if (folder / stored.DIAGNOSTICS).exists():
         add_diagnostics(run, folder, notes)
     return run
 
@@ -60,7 +72,7 @@ def read_folder(folder: Path, files: Sequence[str], source: str, notes: list[str
         notes.append(Note(f"{source} is left out: it failed before training began.", "failed runs", cause))
     elif BEFORE_TRAINING.intersection(files):
         notes.append(Note(f"{source} is left out: it has not started.", "runs that have not started"))
-    elif runs.models(folder) and measurements.EVALUATION in files:
+    elif runs.models(folder) and stored.EVALUATION in files:
         raise UserError("it has neither an episodes.csv nor a TensorBoard log")
     return None
 
@@ -70,7 +82,8 @@ def read_folders(root: Path, notes: list[str], prefix: str = "") -> list[Result]
 
     def name(path: str | Path) -> str:
         within = os.path.basename(os.path.abspath(root)) if Path(path) == root else os.path.relpath(path, root)
-        return prefix + re.sub(r"tfevents.*", "tfevents.*", without_paths(within))  # a host's name follows
+        known = [*recorded_paths(Path(path)), *recorded_paths(Path(path).parent)] if "=" in within else []
+        return prefix + re.sub(r"tfevents.*", "tfevents.*", without_paths(within, known))  # a host's name follows
 
     def cannot_open(text: str) -> None:
         path, _, cause = text.partition(" is left out: ")

@@ -13,9 +13,10 @@ Scale = Literal["raw", "human-normalised", "percent"]
 
 ADVICE = "Give its scale as --scale human-normalised, --scale percent or --scale raw"
 RANDOM, HUMAN = REFERENCE_SCORES["random"].to_dict(), REFERENCE_SCORES["human"].to_dict()
-# No playthrough of these games scores more, with some room to spare.
+# No episode of these games scores more, with some room to spare.
 HIGHEST = {"Pong": 21, "Tennis": 24, "Boxing": 100, "Surround": 10, "DoubleDunk": 30, "Freeway": 40, "Bowling": 300}
 HIGHEST |= {"Breakout": 900, "Skiing": -3000}
+LEAST_NORMALISED, MOST_NORMALISED = -1, 50  # the second is for the games without a highest score
 TELLING = 50  # where random play scores this much, a normalised score is far below it
 ENOUGH_GAMES = 3  # to judge one algorithm apart from the others, which may be on another scale
 
@@ -43,6 +44,23 @@ def refuse_unless_raw(results: Sequence[Result]) -> None:
                     f"its scores are too far below random play to be raw: {middle.algorithm} has {last_score(middle):g} "
                     f"on {game}, where random play gets {RANDOM[game]:g}. {ADVICE}"
                 )
+
+
+def could_be_normalised(game: str, score: float) -> bool:
+    """Whether an agent could earn the points that this would stand for."""
+    points = RANDOM[game] + score * (HUMAN[game] - RANDOM[game])
+    return LEAST_NORMALISED <= score and (points <= HIGHEST[game] if game in HIGHEST else score <= MOST_NORMALISED)
+
+
+def refuse_if_ambiguous(results: Sequence[Result]) -> None:
+    """One score that cannot be human-normalised settles it for the table. A curve may show that at any step."""
+    known = [(game_name(run.game), run) for run in results if game_name(run.game) in RANDOM]
+    for game, run in known:
+        scores = [run.score] if run.episodes is None else run.episodes["episodic_return"]
+        if not (could_be_normalised(game, min(scores)) and could_be_normalised(game, max(scores))):
+            return
+    if any(last_score(run) for _, run in known):
+        raise UserError(f"each of its scores could be in the game's points or be human-normalised. {ADVICE}")
 
 
 def in_points(results: Sequence[Result], scale: Scale, name: str, notes: list[str]) -> list[Result]:

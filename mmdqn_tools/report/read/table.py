@@ -13,7 +13,7 @@ from mmdqn_tools import UserError
 from mmdqn_tools.report.labels import find_name
 from mmdqn_tools.report.notes import Note, counted
 from mmdqn_tools.report.read.long import Record, read_long
-from mmdqn_tools.report.read.scale import Scale, in_points, refuse_unless_raw
+from mmdqn_tools.report.read.scale import Scale, in_points, refuse_if_ambiguous, refuse_unless_raw
 from mmdqn_tools.report.read.wide import NotWide, read_wide
 from mmdqn_tools.report.result import Result, refuse_too_many
 from mmdqn_tools.spreadsheet import common_mark, find_header, number, read_text, rows_below
@@ -111,6 +111,7 @@ def read_csv(
             names = list({run.algorithm for run in results})
             asked_for = {find_name(algorithm, names) for algorithm in wanted}
             refuse_unless_raw([run for run in results if run.algorithm in asked_for or not wanted])
+            refuse_if_ambiguous(results)
         return results if scale is None or scale == "raw" else in_points(results, scale, name, notes)
     except (UnicodeDecodeError, csv.Error) as error:
         sys.exit(f"error: {path} is not a CSV file in UTF-8; save it as one ({error}). {SHAPES}")

@@ -8,9 +8,12 @@ from collections.abc import Sequence
 
 from mmdqn_tools.games import game_name, spelling_key
 from mmdqn_tools.report.notes import Note, counted
+from mmdqn_tools.report.read.flags import shown
 from mmdqn_tools.report.result import Result, grouped
 from mmdqn_tools.report.select import protocols
 from mmdqn_tools.report.settings import in_words
+
+PAPERS_WINDOW = 200_000  # steps. A run of under 1M steps is scored on its last fifth.
 
 Settings = frozenset[tuple[str, str]]
 
@@ -41,7 +44,7 @@ def one_length_per_name(results: Sequence[Result], notes: list[str]) -> list[Res
     for (algorithm, game), runs in grouped(tabled, lambda run: (run.algorithm, run.game)).items():
         usual = statistics.median_high(run.steps for run in runs)
         for run in runs:
-            # A log of single games ends with its last game, up to a game's length before the run does.
+            # A log of single episodes ends with its last one, up to an episode's length before the run does.
             pauses = [] if run.episodes is None else run.episodes["global_step"].diff().dropna().unique()
             slack = max(pauses) if len(pauses) > 2 else 0
             if abs(run.steps - usual) > max(0.01 * usual, slack):
@@ -59,14 +62,15 @@ def comparable_settings(seeds: Sequence[Result]) -> dict[Result, Settings]:
     recorded = {}
     for run in seeds:
         origin = {"script": "CleanRL's" if run.folder else "of a CSV file"}
-        recorded[run] = origin | {flag: in_words(value) for flag, value in run.settings.items()}
+        recorded[run] = origin | {flag: in_words(value) for flag, value in run.settings.items()} | run.paths
     usual = dict(pair for pair, _ in reversed(Counter(pair for run in seeds for pair in recorded[run].items()).most_common()))
     return {run: frozenset((usual | recorded[run]).items()) for run in seeds}
 
 
 def difference(settings: Settings, usual: Settings) -> str:
     theirs = dict(usual)
-    return ", ".join(f"{flag} {value} against {theirs[flag]}" for flag, value in sorted(settings - usual) if flag in theirs)
+    pairs = [(flag, shown(value), shown(theirs[flag])) for flag, value in settings - usual if flag in theirs]
+    return ", ".join(f"{flag} {ours} against {'another' if ours == other else other}" for flag, ours, other in sorted(pairs))
 
 
 def one_setting_per_name(results: Sequence[Result], notes: list[str]) -> list[Result]:
@@ -109,29 +113,28 @@ def trained(results: Sequence[Result], notes: list[str]) -> list[Result]:
         if end > start:
             kept.append(run)
         else:
-            what = "it ends" if run.steps <= start else "its last playthrough ends"
+            what = "it ends" if run.steps <= start else "its last episode ends"
             text = f"{run.source} is left out: {what} before learning starts, at --learning-starts {start}."
             notes.append(Note(text, "runs that end before learning starts"))
     return kept
 
 
-def scored(results: Sequence[Result], window: int, notes: list[str]) -> list[Result]:
-    """Give each run the mean return of the games that end in its last `window` steps, unless it has been evaluated."""
-    short = 0
+def scored(results: Sequence[Result], window: int | None, notes: list[str]) -> list[Result]:
+    """Give each run the mean return of the episodes that end in its final window, unless it has been evaluated."""
     for run in results:
+        run.window = window or min(PAPERS_WINDOW, math.ceil(run.steps / 5) or PAPERS_WINDOW)
         if run.evaluation_score is not None:
             run.score = run.evaluation_score
         elif run.episodes is not None:
-            run.score = float(run.late_games(window)["episodic_return"].mean())
-            short += 0 < run.steps <= window
+            returns = run.late_episodes()["episodic_return"]
+            if returns.empty and run.window < PAPERS_WINDOW and not window:
+                returns = run.episodes.sort_values("global_step", kind="stable")["episodic_return"].tail(1)
+            run.score = float(returns.mean())
             if math.isnan(run.score):
-                text = f"{run.source} is left out of the scores: no game ended in its final window of {window:,} steps."
-                notes.append(Note(text, "runs without a game in their final window"))
-    if short:
-        notes.append(
-            f"The final window of {window:,} steps covers all of training in {counted(short, 'run')}. "
-            "--final-window sets a shorter one."
-        )
+                text = f"{run.source} is left out of the scores: no episode ended in its final window of {run.window:,} steps."
+                notes.append(Note(text, "runs without an episode in their final window"))
+    if window and (short := sum(run.evaluation_score is None and 0 < run.steps <= window for run in results)):
+        notes.append(f"The final window of {window:,} steps covers all of training in {counted(short, 'run')}.")
     return [run for run in results if not math.isnan(run.score)]
 
 
@@ -180,7 +183,7 @@ def note_missing_seeds(results: Sequence[Result], notes: list[str]) -> None:
         notes.append(Note(text, "notes on missing seeds"))
 
 
-def screen(results: Sequence[Result], window: int, notes: list[str]) -> list[Result]:
+def screen(results: Sequence[Result], window: int | None, notes: list[str]) -> list[Result]:
     """The runs that count, each with a score."""
     kept = trained(results, notes)
     for part in protocols.WORDS:

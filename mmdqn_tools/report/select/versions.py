@@ -2,22 +2,22 @@
 
 import itertools
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from mmdqn_tools.report.notes import Note
 from mmdqn_tools.report.result import Result, grouped
-from mmdqn_tools.runs import version_of
+from mmdqn_tools.versions import setups_of, version_of
 
 MOST_NAMED = 10  # runs of each version
 
 
 def versions_of(run: Result) -> list[str]:
     """Those that trained the run, in their order. What came after --until is no part of it."""
-    starts = [(setup.get("script_hash"), setup["until_step"]) for setup in run.config.get("earlier_setups", [])]
+    assert run.folder
     versions, reached = [], 0
-    for script_hash, end in [*starts, (run.config.get("script_hash"), run.steps)]:
-        if min(end, run.steps) > reached:
-            versions.append(version_of(run.config["script"], script_hash))
+    for setup in setups_of(run.config):
+        if (end := min(setup.get("until_step", run.steps), run.steps)) > reached:
+            versions.append(version_of(run.folder, setup))
             reached = end
     return [version for version, _ in itertools.groupby(versions)]
 
@@ -27,9 +27,9 @@ def named(runs: Sequence[Result]) -> str:
     return ", ".join(run.source for run in runs[:MOST_NAMED]) + others
 
 
-def check_versions(results: Sequence[Result], pool: bool, notes: list[str]) -> None:
+def check_versions(results: Sequence[Result], pooled: Collection[str], notes: list[str]) -> None:
     """Refuse an algorithm whose script changed between its runs or within one, unless the user pools them."""
-    mixtures = []
+    mixtures = {}
     ours = (run for run in results if run.config and run.steps)
     for script, runs in grouped(ours, lambda run: run.config["script"]).items():
         versions = {}
@@ -39,12 +39,13 @@ def check_versions(results: Sequence[Result], pool: bool, notes: list[str]) -> N
                 kinds = grouped(own, lambda run: ", then ".join(versions_of(run)))
                 rarest_first = sorted(kinds, key=lambda kind: len(kinds[kind]))  # the terminal cuts a long note
                 sides = "; ".join(f"{kind}: {named(kinds[kind])}" for kind in rarest_first)
-                mixtures.append(f"Different versions of {script}.py trained {algorithm} ({sides}).")
+                mixtures[algorithm, script] = f"Different versions of {script}.py trained {algorithm} ({sides})."
         if len(set(versions.values())) > 1:
             sides = "; ".join(f"{algorithm}: {version}" for algorithm, version in versions.items())
             text = f"The algorithms that share {script}.py were trained by different versions of it ({sides})."
             notes.append(Note(text, "scripts that changed between algorithms"))
-    if mixtures and not pool:
-        advice = "Leave some of these runs out, or pass --pool-versions if the versions train alike."
-        sys.exit("\n  ".join([f"error: an algorithm's runs must all be of one code. {advice}", *mixtures]))
-    notes += [Note(f"{text} --pool-versions counts them all.", "algorithms with pooled versions") for text in mixtures]
+    if refused := [text for (algorithm, _), text in mixtures.items() if algorithm not in pooled]:
+        advice = "Leave some of these runs out or, if the versions train alike, name the algorithm after --pool-versions."
+        sys.exit("\n  ".join([f"error: an algorithm's runs must all be of one code. {advice}", *refused]))
+    for text in mixtures.values():
+        notes.append(Note(f"{text} --pool-versions counts them all.", "algorithms with pooled versions"))

@@ -9,9 +9,11 @@ from typing import Any
 import jinja2
 import pandas as pd
 
+from mmdqn_tools.report import aggregates
 from mmdqn_tools.report.figures.choice import SIGN_TEST_GAMES, says_something
 from mmdqn_tools.report.figures.draw import write_figures
 from mmdqn_tools.report.notes import Columns, by_kind, counted
+from mmdqn_tools.report.select.screening import PAPERS_WINDOW
 from mmdqn_tools.report.study import Study
 from mmdqn_tools.report.write import ownership
 from mmdqn_tools.report.write.preview import preview
@@ -25,7 +27,7 @@ def usual_files() -> list[str]:
     endings = {"tables": ("csv", "tex"), "figures": ("png", "pdf")}
     stems = ["tables/runs", *(stem for titles in PARTS.values() for stem in titles)]
     names = [f"{stem}.{ending}" for stem in stems for ending in endings[stem.split("/")[0]]]
-    names += [f"tables/{name}.csv" for name in ("per_game_std", "iqm_curve", "profile", "diagnostics")]
+    names += [f"tables/{name}.csv" for name in ("per_game_std", "iqm_curve", "profile", "diagnostics", "learning_curves")]
     return [*names, "index.html", "summary.json", "preview.tex", ownership.MANIFEST]
 
 
@@ -44,7 +46,7 @@ def summary(study: Study) -> dict[str, Any]:
     columns = {
         "table1": ["first_places", "top_2", "mean_rank"],
         "table3": ["large_improvements", "of_those_first", "alone"],
-        "iqm": [name + end for name in ("iqm", "median", "mean") for end in ("", "_low", "_high")],
+        "iqm": aggregates.COLUMNS,
     }
     algorithms: dict[str, dict] = {name: {} for name in study.algorithms}
     for table, names in columns.items():
@@ -60,7 +62,7 @@ def summary(study: Study) -> dict[str, Any]:
     return {
         "format_version": 1,
         "baseline": study.baseline,
-        "final_window": study.window,
+        "final_window": max((run.window for run in study.results), default=0) or PAPERS_WINDOW,
         "until": study.extras.until,
         "scores": {"kind": score_kind(study), "epsilon": epsilon, "games": games},
         "runs": len(study.results),

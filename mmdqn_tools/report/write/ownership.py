@@ -15,7 +15,9 @@ REPORT_FILE = re.compile(r"index\.html|summary\.json|preview\.tex|(tables|figure
 
 
 def digest(path: Path) -> str:
-    return sha256(path.read_bytes()).hexdigest()
+    """Git may have converted the line ends of a text file."""
+    content = path.read_bytes()
+    return sha256(content if path.suffix in (".png", ".pdf") else content.replace(b"\r\n", b"\n")).hexdigest()
 
 
 def earlier_report(out: Path) -> set[str]:

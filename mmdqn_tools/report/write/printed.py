@@ -50,7 +50,7 @@ def shown(value: object, column: str) -> str:
         return ""
     if column == "p_value":
         return "< 0.001" if value < 0.001 else f"{value:.{2 if value >= 0.1 else 3}f}"
-    return f"{value:z.{3 if column == 'mean_rank' else 2}f}"
+    return f"{value:z.{3 if column == 'mean_rank' or column == 'hours_per_run' and value < 1 else 2}f}"
 
 
 def in_words(table: pd.DataFrame, labels: dict[str, str], numbers: Collection[str] = ()) -> Printed:

@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from mmdqn_tools.report.bins import BINS
 from mmdqn_tools.report.figures import choice, zoo
 from mmdqn_tools.report.figures.game_figures import scalar_files
 from mmdqn_tools.report.figures.layout import COLUMN_WIDTH
+from mmdqn_tools.report.select.screening import PAPERS_WINDOW
 from mmdqn_tools.report.study import Study
 
 MAIN = "Main result"
@@ -16,6 +16,7 @@ PARTS = {  # the title of each file, under the headings of the page
         "figures/iqm": "Human-normalised scores",
         "tables/iqm": "Human-normalised scores in numbers",
         "figures/learning_curves": "Learning curves",
+        "figures/evaluation_curves": "Evaluation curves",
         "figures/iqm_curve": "IQM over training",
     },
     "The paper's tables and figures": {
@@ -32,6 +33,7 @@ PARTS = {  # the title of each file, under the headings of the page
         "tables/per_game": "Scores per game",
         "tables/margins": "Margins",
         "tables/settings": "Settings",
+        "tables/hours": "Training time",
     },
     "Diagnostics": {
         "figures/diagnostics_values": "Predicted Q and realised return",
@@ -42,8 +44,13 @@ PARTS = {  # the title of each file, under the headings of the page
 }
 FIRST_FOR_FEW_GAMES = ["tables/per_game", "figures/learning_curves"]
 
-BAND = "A line is the mean over seeds, and its band spans the lowest to the highest seed."
-INTERVALS = "Intervals are 95%, from a bootstrap over each game's seeds; with few seeds they are too narrow."
+BANDS = {
+    "range": "A line is the mean over seeds, and its band spans the lowest to the highest seed.",
+    "std": "A line is the mean over seeds, and its band is one standard deviation to either side.",
+    "sem": "A line is the mean over seeds, and its band is one standard error to either side.",
+}
+INTERVALS = "Intervals are 95% confidence intervals over seeds, for these games."
+GAP = "The optimality gap is a run's mean shortfall from the human score, so lower is better."
 SCALE = "Random play is 0 and a human tester 1, as tabulated in DeepMind's DQN Zoo."
 IQM = "The IQM is the mean of the middle half of all runs."
 SIGN_TEST = "p is from a two-sided sign test: the chance of so uneven a count if each game were a coin toss."
@@ -65,9 +72,16 @@ def score_kind(study: Study) -> str:
     return "training" if any(run.folder for run in study.results) else "given"
 
 
+def final_window(study: Study) -> str:
+    windows = {run.window for run in study.results if run.episodes is not None} or {PAPERS_WINDOW}
+    if len(windows) == 1:
+        return f"last {max(windows):,} steps"
+    return "last fifth" if max(windows) < PAPERS_WINDOW else f"last {PAPERS_WINDOW:,} steps (or last fifth, below 1M steps)"
+
+
 def score_sentence(study: Study) -> str:
     """Says what the scores are, wherever they are shown."""
-    steps = f"last {study.window:,} steps" + (f" up to step {study.extras.until:,}" if study.extras.until else "")
+    steps = final_window(study) + (f" up to step {study.extras.until:,}" if study.extras.until else "")
     sentences = []
     if study.extras.evaluation:
         sentences.append(f"Scores are from evaluation: the mean of {study.extras.evaluation}, with a run's final weights.")
@@ -85,7 +99,7 @@ def when(condition: bool, text: str) -> str:
 
 def captions(study: Study) -> dict[str, list[str]]:
     """By name. A piece is empty where the study lacks what it speaks of."""
-    focus, baseline, window = study.labels.get(study.focus), study.labels.get(study.baseline), f"{study.window:,}"
+    focus, baseline, window = study.labels.get(study.focus), study.labels.get(study.baseline), final_window(study)
     games, scores, seeds = len(study.means), score_sentence(study), len(study.results) > len(study.cells)
     aggregates = choice.aggregates(study) if "iqm" in study.tables else {}
     scaled_games = study.tables["iqm"]["games"].iloc[0] if aggregates else 0
@@ -93,14 +107,19 @@ def captions(study: Study) -> dict[str, list[str]]:
     measures = set() if diagnostics is None else set(diagnostics["measure"])
     has_intervals = any(all(len(study.cells[game, name]) > 1 for game in study.means.index) for name in study.algorithms)
 
-    band, diagnosed_band = when(seeds, BAND), when(diagnostics is not None and diagnostics["seeds"].max() > 1, BAND)
+    bins, band = study.extras.smoothing.bins, BANDS[study.extras.smoothing.band]
+    band, diagnosed_band = when(seeds, band), when(diagnostics is not None and diagnostics["seeds"].max() > 1, band)
     intervals, sign_test = when(has_intervals, INTERVALS), when(games >= choice.SIGN_TEST_GAMES, SIGN_TEST)
     over_games = f"The {'median and the mean are' if 'median' in aggregates else 'mean is'} over {scaled_games} games."
+    epsilons = {run.diagnosed_with.get("epsilon") for run in study.extras.diagnosed}
+    epsilon = when(len(epsilons) == 1 and None not in epsilons, f" at epsilon {next(iter(epsilons), 0)}")
+    gap = when("optimality_gap" in aggregates, GAP)
     on_a_game = when(games > 1, " on a random game")
     return {
-        "iqm": [SCALE, when("iqm" in aggregates, IQM), when(scaled_games > 1, over_games), intervals, scores],
-        "learning_curves": ["Returns in training.", band, when(study.extras.zoo, zoo.CREDIT)],
-        "iqm_curve": [f"At each step, a run has the mean return of its last {window} steps of training.", IQM, intervals],
+        "iqm": [SCALE, when("iqm" in aggregates, IQM), when(scaled_games > 1, over_games), gap, intervals, scores],
+        "learning_curves": [f"Returns in training, averaged in {bins} bins.", band, when(study.extras.zoo, zoo.CREDIT)],
+        "evaluation_curves": [f"The mean return of each snapshot, as mmdqn diagnose played it{epsilon}.", diagnosed_band],
+        "iqm_curve": [f"At each step, a run has the mean return of its {window} of training.", IQM, intervals],
         "table1": ["Ties share the average rank, so a tie for first is nobody's first place.", scores],
         "table2": [f"Games on which {focus} has the higher or the lower mean score.", sign_test, scores],
         "table3": [
@@ -109,7 +128,7 @@ def captions(study: Study) -> dict[str, list[str]]:
             scores,
         ],
         "figure3": ["Each game's scores scaled between its worst and its best algorithm.", scores],
-        "figure4": [f"A dot is a playthrough in the last {window} steps of training, and a marker is the mean of one run."],
+        "figure4": [f"A dot is an episode in the {window} of training, and a marker is the mean of one run."],
         "profile": ["The share of runs above each human-normalised score.", intervals, scores],
         "probability": [
             f"The chance that a run of {focus} beats a run of the other algorithm{on_a_game}.",
@@ -135,7 +154,8 @@ def captions(study: Study) -> dict[str, list[str]]:
             "The flags that each algorithm was trained with. A dash means that a flag is absent or unset.",
             when(len(study.games) > 1, "Several values in a cell are those of different games."),
         ],
-        "scalars": [f"The mean of the logged values in each of {BINS} bins.", band],
+        "hours": ["The mean time that a run trained, over the runs that record it. Runs may have shared their device."],
+        "scalars": [f"The mean of the logged values in each of {bins} bins.", band],
         "diagnostics_values": [
             "The best Q on the states that the agent visits; the discounted, clipped return that followed; and the first "
             "minus the second.",

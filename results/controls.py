@@ -13,6 +13,7 @@ from mmdqn_tools.report.diagnostics import AGE_IN_STEPS, measures_of
 from mmdqn_tools.report.labels import default_label
 from mmdqn_tools.report.read.folders import read_folders
 from mmdqn_tools.report.result import Result
+from results.markdown import print_header, print_row
 
 FORMATS = {"Return": "z.1f", "Predicted Q": "z.2f", "Target's age in steps": ".0f", "Overestimation": "z.2f", "Shift": "z.3f"}
 
@@ -42,10 +43,9 @@ def values(run: Result, window: int) -> dict[str, float]:
     return found
 
 
-def row(name: str, seeds: Sequence[Result], window: int) -> str:
+def cells(seeds: Sequence[Result], window: int) -> list[str]:
     table = pd.DataFrame([values(run, window) for run in seeds], columns=list(FORMATS))
-    cells = ["" if table[key].isna().all() else ", ".join(f"{x:{form}}" for x in table[key]) for key, form in FORMATS.items()]
-    return f"| {default_label(name)} |" + "".join(f" {cell.replace('-', '−')} |" if cell else " |" for cell in cells)
+    return ["" if table[key].isna().all() else ", ".join(f"{x:{form}}" for x in table[key]) for key, form in FORMATS.items()]
 
 
 def main(args: Args) -> None:
@@ -57,9 +57,9 @@ def main(args: Args) -> None:
     seeds = {name: [run for run in found if run.algorithm == name] for name in args.algorithms}
     if absent := [name for name in seeds if not seeds[name]]:
         sys.exit(f"error: {args.runs} has no finished run of {', '.join(absent)} on {args.game}")
-    print(f"| Algorithm | {' | '.join(FORMATS)} |\n{'|---' * (len(FORMATS) + 1)}|")
+    print_header(["Algorithm", *FORMATS])
     for name, runs in seeds.items():
-        print(row(name, runs, args.final_window))
+        print_row(default_label(name), cells(runs, args.final_window))
     for name, runs in seeds.items():
         if every_shift := [shift for run in runs for shift in shifts(run)]:
             negative = sum(shift < 0 for shift in every_shift)

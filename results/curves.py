@@ -1,4 +1,4 @@
-"""Score and predicted Q of each run on one game, finished or not and as far as it has come: a table and a figure."""
+"""Compare the runs on one game, finished or not: a table of their scores at equal steps, and a figure."""
 
 import sys
 from collections.abc import Sequence
@@ -16,35 +16,42 @@ from mmdqn_tools.report.labels import default_label
 from mmdqn_tools.report.read.folders import read_folders
 from mmdqn_tools.report.result import Result
 from mmdqn_tools.report.study import algorithms_of
+from results.markdown import print_header, print_row
 
 
 @dataclass
 class Args:
     runs: tyro.conf.Positional[Path]  # a folder of runs
     game: str = "Pong"  # other games' runs are left out
-    last: int = 20  # games in each mean
+    steps: tuple[int, ...] = (*range(100_000, 1_000_001, 100_000), 1_500_000)  # the table's columns
+    last: int = 20  # episodes in each mean
     figure: Path | None = None  # draw the means over training into this .png or .pdf
 
 
 def running_means(run: Result, last: int) -> pd.DataFrame:
-    """By step, over the games that have ended until then. Q skips those from before learning began."""
+    """By step, over the episodes that have ended until then. Q skips those from before learning began."""
     assert run.episodes is not None
     return run.episodes.set_index("global_step").rolling(last, min_periods=1).mean()
 
 
-def print_table(runs: Sequence[Result], last: int) -> None:
-    print(f"| Algorithm | Seed | Steps | Score of the last {last} playthroughs | Their predicted Q |\n|---|---|---|---|---|")
+def score_at(run: Result, step: int, last: int) -> str:
+    """Blank if the run had ended by then, or had not yet completed an episode."""
+    scores = running_means(run, last).loc[:step, "episodic_return"]
+    if step > run.steps or scores.empty:
+        return ""
+    return f"{scores.iloc[-1]:z.1f}"
+
+
+def print_table(runs: Sequence[Result], steps: Sequence[int], last: int) -> None:
+    print_header(["Algorithm", "Seed", *(f"{step:,}" for step in steps)])
     for run in runs:
-        planned = "" if run.finished else f" of {run.settings['total_timesteps']:,}"
-        end = running_means(run, last).iloc[-1]
-        cells = [default_label(run.algorithm), run.seed, f"{run.steps:,}{planned}"]
-        print("|", " | ".join([*cells, f"{end['episodic_return']:.1f}", f"{end['q_value']:.2f}"]), "|")
+        print_row(default_label(run.algorithm), [run.seed, *(score_at(run, step, last) for step in steps)])
 
 
 def draw(runs: Sequence[Result], game: str, last: int) -> Figure:
     style = {name: line | {"marker": ""} for name, line in styles(algorithms_of(runs)).items()}
     figure = new_figure(5, 1.9, style)
-    titles = {"episodic_return": f"{game}: mean of {last} playthroughs", "q_value": "Predicted Q"}
+    titles = {"episodic_return": f"{game}: mean of {last} episodes", "q_value": "Predicted Q"}
     for ax, (column, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
         for run in runs:
             ax.plot(running_means(run, last)[column], **style[run.algorithm])
@@ -64,8 +71,8 @@ def main(args: Args) -> None:
     played = [run for run in found if game_name(run.game) == game and run.episodes is not None and len(run.episodes)]
     runs = [run for name in algorithms_of(played) for run in played if run.algorithm == name]
     if not runs:
-        sys.exit(f"error: no run in {args.runs} has logged a game of {game}")
-    print_table(runs, args.last)
+        sys.exit(f"error: no run in {args.runs} has logged an episode of {game}")
+    print_table(runs, args.steps, args.last)
     if args.figure:
         with matplotlib.style.context(["default", STYLE]):
             draw(runs, game, args.last).savefig(args.figure)
