@@ -35,7 +35,7 @@ import zipfile
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ContextDecorator, ExitStack, contextmanager, suppress
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields
 from functools import partial
 from importlib.metadata import distributions, version
 from importlib.util import find_spec
@@ -275,7 +275,7 @@ class ReplayBuffer:
         if place == "auto" and device.type == "cuda" and size * FRAME_BYTES + GPU_OVERHEAD > torch.cuda.mem_get_info()[0]:
             print("The GPU has no room for the replay buffer, which stays in host memory.")
             place = "cpu"
-        with failing_as(f"there is no memory for --buffer-size {size}. Lower it or, on a GPU, pass --buffer-device cpu"):
+        with failing_as(f"--buffer-size {size} does not fit in memory. Lower it or, on a GPU, pass --buffer-device cpu"):
             home = "cpu" if place == "cpu" else device
             self.frames = torch.empty((self.rows, num_envs, 84, 84), dtype=torch.uint8, device=home)
         self.steps = np.zeros((self.rows, num_envs), self.STEP)
@@ -291,8 +291,7 @@ class ReplayBuffer:
         self.count += 1
 
     def oldest(self) -> int:
-        has_wrapped = self.count > self.rows
-        return self.count - self.rows + 3 if has_wrapped else 0  # three frames must come before it
+        return self.count - self.rows + 3 if self.count > self.rows else 0  # in a full ring, three frames must precede it
 
     def can_draw(self, times: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Whether the whole window of each step is here."""
@@ -768,7 +767,7 @@ def check_memory(args: Args, is_on_host: bool = True) -> None:
     needed, limit = memory_needed(args) / 1e9, memory_limit() / 1e9
     if is_on_host and needed > limit:
         sizes = vars(args).keys() & {"buffer_size", "memory_size", "num_steps", "num_envs"}
-        costliest = min(sorted(sizes), key=lambda name: memory_needed(replace(args, **{name: vars(args)[name] // 2 or 1})))
+        costliest = min(sorted(sizes), key=lambda name: memory_needed(Args(**vars(args) | {name: vars(args)[name] // 2 or 1})))
         allowed = f"the machine, container or job allows {limit:.1f} GB"
         sys.exit(f"error: this run needs {needed:.1f} GB of memory, and {allowed}. Lower {flag(costliest)}")
 
@@ -1018,7 +1017,7 @@ CODE_VERSION = hashlib.sha256(OUTLINES.encode()).hexdigest()[:12]  # what they m
 
 # A script with its version among the seals is unedited, and resumes the runs of every release with its training version.
 TRAINING_VERSION = 1  # rises when results change
-SEALS = "ed1845f6b811 465a3ec19bc2 0421a85f8a8f a521ba7b487b 1d3bccd334e8"  # written by `make seal`
+SEALS = "c98ff15aa007 3f91378ecb00 7b14e66d1bd5 bdaca11dee3a 83df114449f8"  # written by `make seal`
 RELEASED = """3e419fc6d1ac 3218fb8cfd69 25560ad1e754 b48bd5426d0b 568d5c41b105 c0c64ac4b8d3 f57321b425f2 84dcb8afae6e
     cc9906b332b0 622d35c6536c f9afb8958bc1 c1f1c539fcb8 37b57483f3af fa0b610f3e2b b7caf8f75fd4 4e21ea48208a cba3a8cdde46
     502aac5a31c6 7c9037b917f3 4da38376a0e7""".split()  # frozen: these had training version 1, but did not record it
@@ -1297,7 +1296,8 @@ class Run:
                 score, length = float(info["episode"]["r"][idx]), int(info["episode"]["l"][idx])
                 self.games.append((step, score, length, "" if self.losses is None else self.losses[1].item()))
                 with Ignoring(OSError), open(self.dir / "episodes.csv", "a") as file:  # the checkpoint has the row too
-                    print(*self.games[-1], sep=",", file=file)
+                    if (self.dir / ".owner").read_text() == self.owner:
+                        print(*self.games[-1], sep=",", file=file)
                 self.writer.add_scalar("charts/episodic_return", score, step)
                 self.writer.add_scalar("charts/episodic_length", length, step)
                 self.bar.set_postfix_str(self.recent_return(), refresh=False)
@@ -1372,18 +1372,18 @@ class Run:
 
     def save_model(self) -> None:
         """A plain state_dict. Its metadata, which load_state_dict ignores, has no paths, as people share models."""
-        network = self.parts["q_network"]
-        weights = network.state_dict()
+        weights = self.parts["q_network"].state_dict()
         weights.update({name: value.cpu().contiguous() for name, value in weights.items()})
         record = {key: self.config[key] for key in ("format_version", "id", "script", *SETUP)}
         flags = {name: x for name, x in self.config["args"].items() if name not in ("run_dir", "load_model", "wandb_entity")}
         record["args"] = {name: x for name, x in flags.items() if not re.search(r"(^|[\s'=:,])[/~]", str(x))}
         with suppress(Exception), torch.no_grad():  # lets the tools test their network, if it is of a kind that they play
-            network = copy.deepcopy(network).eval()
+            network = copy.deepcopy(self.parts["q_network"]).eval()
             noise = self.envs.single_observation_space.sample()
             observations = torch.tensor(np.stack([self.envs.get_attr("latest_obs")[0], noise]))
             q_values = [network(observations.to(next(network.parameters()).device)) for _ in range(8)]  # it may draw noise
-            record["probe"] = {"observations": observations, "q_values": torch.stack(q_values).cpu()}
+            total = sum(value.double().sum().item() for value in weights.values())  # tells if a user has edited them
+            record["probe"] = {"observations": observations, "q_values": torch.stack(q_values).cpu(), "total": total}
         weights._metadata["__run__"] = record
         self.write(self.model, partial(torch.save, weights))
 
@@ -1406,14 +1406,14 @@ def mirror_to_wandb(run: Run) -> Iterator[str]:
 
     old_videos = set(run.dir.glob("videos/*.mp4"))
     # With sync_tensorboard=True, W&B links the event file into the folder that it watches, and reads it over and over.
-    wandb.tensorboard.patch(save=False, root_logdir=str(run.dir))
+    wandb.tensorboard.patch(save=False, root_logdir=str(run.dir))  # type: ignore[attr-defined]
     try:
         place: dict = dict(project=run.args.wandb_project_name, entity=run.args.wandb_entity, name=run.dir.name, dir=run.dir)
         host = wandb.init(**place, id=run.config["id"], resume="allow", config=run.config["args"]).settings.host
         yield f".tfevents.{int(time.time())}.{host}"  # W&B looks for this in the name, and WANDB_HOST changes its host
     finally:
         close_envs(run.envs)  # completes the last video
-        wandb.tensorboard.unpatch()
+        wandb.tensorboard.unpatch()  # type: ignore[attr-defined]
         try:
             for video in sorted(set(run.dir.glob("videos/*.mp4")) - old_videos):
                 wandb.log({"videos": wandb.Video(str(video), format="mp4")})

@@ -26,7 +26,7 @@ class Args:
 
 
 def generate(root: Path, runs: int) -> None:
-    """Half of the runs have finished, and the others were killed at their last playthrough."""
+    """Half of the runs have finished, and the others were killed at their last episode."""
     rows = "".join(f"{step},21.0,1000,1.2345678901234567\n" for step in range(1000, STEPS, 1000))
     (root / "episodes").write_text(f"global_step,episodic_return,episodic_length,q_value\n{rows}")
     for index in range(runs):

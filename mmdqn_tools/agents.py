@@ -137,11 +137,12 @@ def gives_back(recorded: Tensor, draws: list[Tensor], rounding: float) -> bool:
 
 
 def proven_network(path: Path, script: ModuleType, args: Any, saved: Saved, env: gym.Env) -> nn.Module:
-    """Weights can fit a wrong network, so a final model records its Q-values on two observations."""
+    """Weights can fit a wrong network, so a final model records its Q-values on two observations, for those weights."""
     build = partial(filled_network, path, script, args, saved["q_network"], env)
     network = build()
-    if "probe" in saved and saved["probe"]["observations"].shape[1:] == env.observation_space.shape:
-        observations, recorded = saved["probe"]["observations"], saved["probe"]["q_values"].float()
+    probe, total = saved.get("probe"), sum(value.double().sum().item() for value in saved["q_network"].values())
+    if probe and abs(probe["total"] - total) < 1e-6 and probe["observations"].shape[1:] == env.observation_space.shape:
+        observations, recorded = probe["observations"], probe["q_values"].float()
         rounding = CPU_ROUNDING if saved["device"] == "cpu" else GPU_ROUNDING
         if not gives_back(recorded, [network(observations)], rounding):
             if not gives_back(recorded, [build()(observations) for _ in recorded], rounding):  # noise may be drawn in __init__

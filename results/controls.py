@@ -35,7 +35,8 @@ def shifts(run: Result) -> pd.Series:
 
 
 def values(run: Result, window: int) -> dict[str, float]:
-    late = run.late_games(window).mean()
+    run.window = window
+    late = run.late_episodes().mean()
     found = {"Return": late["episodic_return"], "Predicted Q": late["q_value"], "Shift": shifts(run).mean()}
     if run.diagnostics is not None:  # the last snapshot is left out, as it can come just after the one before
         late = measures_of(run, []).loc[run.steps - window + 1 : run.steps - 1].mean()

@@ -5,6 +5,8 @@ from pathlib import Path
 from unittest import mock
 
 from mmdqn_tools.report.command import Args, report
+from mmdqn_tools.report.figures import layout
+from mmdqn_tools.report.labels import default_labels
 from mmdqn_tools.report.write import output
 
 HEADER = "game,algorithm,seed,score\n"
@@ -48,3 +50,7 @@ def scores(study, algorithm="dqn_atari"):
 
 def noted(study, *words):
     return any(all(word in note for word in words) for note in study.notes)
+
+
+def styles(names):
+    return layout.styles(default_labels(list(names)), {})

@@ -125,4 +125,4 @@ class Failures:
 
     def raise_if_any(self) -> None:
         if groups := [", ".join(map(str, paths)) for paths in self.by_cause.values()]:
-            raise UserError("left out, for the causes above in turn: " + "; ".join(groups))
+            raise UserError("left out, for the causes above: " + "; ".join(groups))

@@ -100,7 +100,7 @@ def read_evaluation(folder: Path) -> Evaluation:
             raise UserError("its rows are not of one evaluation")
         epsilon, seed, games = settings.iloc[0].tolist()
         if len(table) != games or table["game"].tolist() != list(range(1, len(table) + 1)):
-            raise UserError(f"it does not hold each of its {games:g} playthroughs once")
+            raise UserError(f"it does not hold each of its {games:g} episodes once")
     return Evaluation(table["score"].tolist(), epsilon, int(seed), origins.pop())
 
 

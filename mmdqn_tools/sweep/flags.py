@@ -1,11 +1,14 @@
 """Read the scripts' flags from a sweep's command line."""
 
 import difflib
+import glob
+import re
 import sys
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import PurePath
+from pathlib import Path
 from typing import Any
 
 # Script flags that the sweep sets, and the sweep's own flag for each.
@@ -72,13 +75,15 @@ def group_flags(words: Sequence[str], defaults: dict[str, Any], unknown: str | N
     return {field_name(group[0], defaults, str(unknown)): group for group in groups}  # the last one counts, as in the scripts
 
 
-def in_labels(values: Sequence[str]) -> list[str]:
-    """A label goes into every table, and a folder's name may be a user's. So a path gives only its file's name."""
-    names = [PurePath(value).name if "/" in value else value for value in values]
-    return [f"{name}#{number}" if names.count(name) > 1 else name for number, name in enumerate(names, start=1)]
+def in_label(name: str, value: str, out: Path) -> str:
+    """A label goes into every table, and a folder's name may be a user's. So a path gives its file's name and a checksum."""
+    flat = value.replace("/", "_")  # which the folders of a study from version 0.1.0 go on using
+    if "/" not in value or re.fullmatch(r"[\d.]+/[\d.]+", value) or any(out.glob(f"*+{name}={glob.escape(flat)}[+_]*")):
+        return flat
+    return f"{Path(value).name}-{zlib.crc32(value.encode()):08x}"
 
 
-def group_ablations(vary: Sequence[str], defaults: dict[str, Any]) -> Ablations:
+def group_ablations(vary: Sequence[str], defaults: dict[str, Any], out: Path) -> Ablations:
     """For each varied field, its values as a label has them, and the words that set each."""
     refuse_repeats("--vary", [flag(field_name(entry, defaults)) for entry in vary])
     ablations: Ablations = {}
@@ -95,5 +100,5 @@ def group_ablations(vary: Sequence[str], defaults: dict[str, Any]) -> Ablations:
             ablations[name] = {value: [flag(name if value.lower() == "true" else f"no_{name}")] for value in values}
         else:
             sys.exit(f"error: --vary {entry}: {flag(name)} is true or false")
-        ablations[name] = dict(zip(in_labels(values), ablations[name].values(), strict=True))
+        ablations[name] = {in_label(name, value, out): words for value, words in ablations[name].items()}
     return ablations

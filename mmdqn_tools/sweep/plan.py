@@ -121,7 +121,7 @@ def own_flags(variant: Variant, script: Script, flags: Flags, ablations: Ablatio
     return own
 
 
-def labelled_commands(command: Command, stop_at: int | None, inherits_flags: bool) -> dict[str, tuple[Script, Flags]]:
+def labelled_commands(command: Command, out: Path, stop_at: int | None, inherits: bool) -> dict[str, tuple[Script, Flags]]:
     """Each label's script and flags. An algorithm is a variant that has its script's name and no flags."""
     scripts = [load_script(name, "--algorithms") for name in command.algorithms]
     refuse_repeats("--algorithms", [script.code.name for script in scripts])
@@ -129,9 +129,9 @@ def labelled_commands(command: Command, stop_at: int | None, inherits_flags: boo
     chosen = [(Variant(script.code.name, str(script.code.path)), script) for script in scripts]
     chosen += [(variant, load_once(variant.script, "--variants")) for variant in read_variants(command.variants)]
     defaults = {name: value for _, script in chosen for name, value in script.defaults.items()}
-    flags = group_flags(command.flags, defaults, None if inherits_flags else NONE_TAKES)
+    flags = group_flags(command.flags, defaults, None if inherits else NONE_TAKES)
     flags |= {} if stop_at is None else {"stop_at": ["--stop-at", str(stop_at)]}
-    ablations = group_ablations(command.vary, defaults)
+    ablations = group_ablations(command.vary, defaults, out)
     if both := flags.keys() & ablations.keys():
         sys.exit(f"error: {flag(min(both))} is both varied and given after --")
     count = sum(math.prod(len(ablations[name]) for name in ablations.keys() & script.defaults) for _, script in chosen)
@@ -191,7 +191,7 @@ def plan(command: Command, out: Path, stop_at: int | None = None, inherits_flags
             sys.exit(f"error: {name} needs at least one value")
     refuse_repeats("--seeds", seeds)
     ids = env_ids(games)
-    commands = labelled_commands(command, stop_at, inherits_flags)
+    commands = labelled_commands(command, out, stop_at, inherits_flags)
     if (count := len(commands) * len(ids) * len(seeds)) > MOST_RUNS:
         sys.exit(f"error: a sweep takes at most {MOST_RUNS:,} runs, not {count:,}. Split it by --games or --seeds.")
     with each_warning_once():

@@ -92,16 +92,29 @@ def test_nothing_is_saved_from_stale_calls(saving, flags):
     assert not Path("run/snapshots").exists()
 
 
-def test_a_change_is_found_within_1000_calls(flags):
+def test_a_change_is_found_within_10000_calls(flags, monkeypatch):
+    monkeypatch.setattr(dqn_atari.Graphed, "graphs", {})
     factor = 1
     graphed = dqn_atari.Graphed(lambda x: x * factor)
     one = torch.ones(1, device="cuda" if flags["cuda"] else "cpu")
-    assert [graphed(one).item() for _ in range(1100)] == [1] * 1100
+    assert [graphed(one).item() for _ in range(10)] == [1] * 10
     factor = 2
-    with pytest.raises(SystemExit, match="it has other=2 in aten.mul.Tensor, where it had other=1"):
-        for _ in range(1000):
+    with pytest.raises(SystemExit, match="has other=2 in aten.mul.Tensor, where it had other=1"):
+        for _ in range(9990):
             graphed(one)
-    dqn_atari.Graphed.in_use.clear()
+
+
+def test_a_change_is_named_with_the_line_of_the_script(flags):
+    script = variant(**changing_from(50)["discount"][0])
+    number = Path(script.__file__).read_text().splitlines(keepends=True).index(TARGET) + 1
+    with pytest.raises(SystemExit, match=f"line {number} of variant.py has"):
+        train(script, "run", **flags)
+    assert not script.Graphed.graphs
+
+
+def test_an_optimiser_with_foreach_keeps_its_graph(flags, capsys):
+    train(edited(dqn_atari, "variant", ("fused=True", "foreach=True")), "run", **flags)
+    assert not capsys.readouterr().err
 
 
 def test_verifying_changes_no_result(flags, monkeypatch, capsys):

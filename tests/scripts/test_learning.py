@@ -104,7 +104,7 @@ def test_updates_and_target_updates_follow_the_total_steps(monkeypatch, num_envs
         for online in history[4::4]:
             expected = 0.75 * expected + 0.25 * online
         torch.testing.assert_close(run.parts["target_network"].network[-1].bias, expected, rtol=0, atol=1e-7)
-        finish(run)
+        return finish(run)
 
     monkeypatch.setattr(torch.optim.Adam, "step", spy_step)
     monkeypatch.setattr(dqn_atari.Run, "finish", spy_finish)

@@ -1,6 +1,7 @@
 """The recipes in docs/add-a-variant.md, applied as they are printed."""
 
-import re
+import shutil
+import subprocess
 from collections import Counter
 from pathlib import Path
 
@@ -8,28 +9,16 @@ import numpy as np
 import pytest
 import torch
 from check_support import run_check
+from recipes import DIFFS, RECIPE_FLAGS, block, recipe
 from scipy.stats import chisquare
-from support import ROOT, assert_a_pause_changes_nothing, edited, same_weights, scalars, train, weights
+from support import assert_a_pause_changes_nothing, same_weights, scalars, train, weights
 from test_learning import TwoRooms
 from test_replay_buffer import CPU, fill
 
 import dqn_atari_layernorm
 from mmdqn_tools.agents import load_agent
 
-GUIDE = (ROOT / "docs/add-a-variant.md").read_text()
-DIFFS = [section.partition("\n")[0] for section in GUIDE.split("\n### ")[1:] if "```diff" in section]
 SHORT = dict(total_timesteps=80)
-
-
-def block(heading):
-    return re.search(rf"(?s)### {heading}.*?```\w+\n(.*?)```", GUIDE)[1]
-
-
-def recipe(heading):
-    def side(hunk, marks):
-        return "".join(line[1:] for line in hunk.splitlines(keepends=True) if line[0] in marks)
-
-    return edited(dqn_atari_layernorm, "variant", *[(side(h, " -"), side(h, " +")) for h in block(heading).split("@@\n")])
 
 
 @pytest.mark.parametrize("heading", ["Double DQN", "Add a wrapper", "n-step returns", "Prioritised replay"])
@@ -41,7 +30,8 @@ def test_a_recipe_changes_the_training_and_continues_exactly(heading):
 @pytest.mark.slow
 @pytest.mark.parametrize("heading", DIFFS)
 def test_a_recipe_passes_the_check(heading):
-    assert not run_check(recipe(heading).__file__)[1]
+    flags = [f"--{name}={value}" for name, value in RECIPE_FLAGS.get(heading, {}).items()]
+    assert not run_check(recipe(heading).__file__, *flags)[1]
 
 
 def test_the_annealed_rate_falls_in_a_line_across_a_pause(monkeypatch):
@@ -123,3 +113,26 @@ def test_a_model_loads_in_ones_own_code():
     exec(block("Load a trained model"), names)
     assert names["q_values"].shape == (1, 4) and names["obs"].shape == (4, 84, 84)
     torch.testing.assert_close(dict(names["agent"].network.state_dict()), weights(run))
+
+
+def test_a_reset_gives_new_weights_and_a_new_optimiser_and_survives_a_pause():
+    script = recipe("Reset the network periodically")
+    assert_a_pause_changes_nothing(script, stop_at=48, reset_frequency=40, total_timesteps=96)
+    before = torch.load(train(script, "run", stop_at=63, reset_frequency=64) / "checkpoint.pt")
+    after = torch.load(train(script, "run", stop_at=64, reset_frequency=64) / "checkpoint.pt")
+    old, new = (saved["q_network"]["network.0.weight"].flatten() for saved in (before, after))
+    assert abs(np.corrcoef(old, new)[0, 1]) < 0.1 and after["target_network"]["network.0.weight"].flatten().allclose(new)
+    assert before["optimizer"]["state"][0]["step"] == 3
+    assert not any(value.any() for moments in after["optimizer"]["state"].values() for value in moments.values())
+
+
+def test_a_later_fix_is_merged_into_a_users_copy():
+    parent, fix = Path("dqn_atari_layernorm.py"), ("WARM_UP_CALLS = 3", "WARM_UP_CALLS = 4")
+    commit = "git -c user.name=test -c user.email=test@example.org commit -qam change"
+    shutil.copy(dqn_atari_layernorm.__file__, parent)
+    subprocess.run(f"git init -q && git add . && {commit} && git tag COMMIT", shell=True, check=True)
+    variant = Path(recipe("Double DQN").__file__).rename("double_dqn_atari.py")
+    expected = variant.read_text().replace(*fix)
+    parent.write_text(parent.read_text().replace(*fix))
+    subprocess.run(f"{commit}\n{block('Carry later fixes into your copy')}", shell=True, check=True)
+    assert variant.read_text() == expected and fix[1] in expected

@@ -86,10 +86,9 @@ def test_the_help_lists_every_tool_and_imports_none(words):
         ("stop('SIGTERM')", 143, "Stopped."),
         ("stop('SIGHUP')", 129, "Stopped."),
         ("disguised('SIGINT')", 130, "Stopped."),
-        ("raise ValueError('no such game')", 1, "error: no such game"),
+        ("from mmdqn_tools import UserError; raise UserError('no such game')", 1, "error: no such game"),
         ("open('missing')", 1, "error: [Errno 2] No such file or directory: 'missing'"),
         ("raise BrokenPipeError('a worker died')", 1, "error: a worker died"),
-        ("raise KeyError('a\\nb')", 1, "error: KeyError('a\\nb'). Set PYTHONDEVMODE=1 to see where."),
     ],
 )
 def test_a_tool_ends_with_one_line(place, code, status, line):
@@ -155,3 +154,8 @@ def test_every_tool_works_beside_somebody_elses_scripts():
         subprocess.run([sys.executable, "-m", f"mmdqn_tools.{tool}", *words.split()], env=ENVIRONMENT, check=True)
         assert not Path("executed").exists(), tool
     assert Path("report/index.html").exists()
+
+
+def test_a_bug_shows_its_traceback():
+    status, printed = run_tool(in_main="int('x')")
+    assert status == 1 and printed.startswith("Traceback") and "ValueError" in printed

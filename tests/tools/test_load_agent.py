@@ -73,7 +73,6 @@ def test_one_of_the_five_needs_no_trust_and_its_copy_is_never_run(recorded, caps
 def test_one_of_the_five_that_was_edited_in_place_does_not_play_a_run_of_the_original(monkeypatch):
     run = saved_run("run", name="dqn_atari")
     monkeypatch.setattr(runs, "INSTALLED", write("checkout/dqn_atari.py", TEXT.replace("nn.ReLU", "nn.Tanh")).parent)
-    monkeypatch.setattr(runs, "unedited_hashes", runs.unedited_hashes.__wrapped__)
     with pytest.raises(ValueError, match="--trust-code"):
         script_of(run)
     assert Path(script_of(run, trust_code=True).__file__).read_text() == TEXT

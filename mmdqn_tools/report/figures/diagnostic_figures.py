@@ -127,6 +127,8 @@ def draw(table: pd.DataFrame, style: Styles) -> Iterator[tuple[str, Figure]]:
             yield page, by_measure(rows, games, titles, lines)
     for name, (measure, title) in BY_GAME.items():
         for page, rows, games, lines in parts(name, table, [measure], layout.GAMES_PER_PAGE, style):
+            if measure == "score" and not rows.duplicated(["game", "algorithm"]).any():  # final models make no curve
+                continue
             figure, axes = layout.panels(games, "", title, lines)
             fill(figure, {(game, measure): ax for game, ax in zip(games, axes, strict=True)}, rows, lines)
             yield page, figure

@@ -17,7 +17,7 @@ def draw(study: Study) -> Iterator[tuple[str, Figure]]:
     """Each figure that the runs allow, and that can say something."""
     style = styles(study.labels, study.extras.colours)
     if dashed := [name for name in study.algorithms if style[name]["linestyle"] != "-"]:
-        study.notes.append(f"Dashed, as another algorithm has the same colour: {', '.join(dashed)}. --colours chooses one.")
+        study.notes.append(f"Dashed, as another algorithm has a similar colour: {', '.join(dashed)}. --colours chooses one.")
     yield from score_figures.draw(study, only(style, study.algorithms))
     yield from game_figures.draw(study, style)
     if "scalars" in study.plotted:

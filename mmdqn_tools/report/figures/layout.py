@@ -1,12 +1,14 @@
 """What all figures share: a paper's widths and type, each algorithm's colour, legends, grids and ticks."""
 
 import hashlib
+import itertools
 import math
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
@@ -20,9 +22,13 @@ COLUMN_WIDTH, PAGE_WIDTH = 3.25, 6.75  # inches, as in a two-column paper
 TALLEST = 8.3  # inches, which leaves a page of 9 room for a caption
 SMALL_TYPE, TYPE = 7.5, 8  # points: still 7 where a page is 6.3 inches wide
 
-# Five of Okabe and Ito's colour-blind-safe palette, for the five scripts. The others are for all other names.
-COLOURS = "#000000 #56B4E9 #009E73 #D55E00 #CC79A7 #3322CC #881166 #CCBB00 #9944FF #555500 #66EE44 #666699".split()
-COLOURS += "#884400 #0077CC #FF0066 #006655 #FF9944 #440066".split()
+COLOURS = "#000000 #56B4E9 #009E73 #D55E00 #CC79A7".split()  # of the five scripts, from Okabe and Ito's palette
+ALIKE = 0.35  # two colours that are nearer than this in RGB are hard to tell apart
+OTHER_COLOURS = [
+    to_hex(rgb).upper()
+    for rgb in itertools.product(np.linspace(0, 1, 16), repeat=3)
+    if np.dot(rgb, (0.3, 0.6, 0.1)) < 0.65 and all(math.dist(rgb, to_rgb(colour)) > ALIKE for colour in COLOURS)
+]
 MARKERS, DASHES = "os^DvPX<>ph", ["-", "--", ":", "-."]
 MOST_IN_A_COLUMN = 12  # algorithms
 STYLE: dict = {
@@ -64,15 +70,14 @@ Styles = dict[str, dict]  # for each algorithm, the properties of its lines
 def styles(labels: Mapping[str, str], colours: Mapping[str, str]) -> Styles:
     """A look follows from the algorithm's name alone, so that it is the same in every report.
 
-    The five have theirs under the paper's names too. Two other names may draw the same colour, and then differ by dashes.
+    The five have theirs under the paper's names too. Two other names may draw alike colours, and then differ by dashes.
     """
     five = {name: slot for slot, script in enumerate(ALGORITHMS) if (name := find_name(script, list(labels)))}
-    others = COLOURS[len(ALGORITHMS) :]
     lines: Styles = {}
     for name in sorted(labels):
         number = five[name] if name in five else int.from_bytes(hashlib.sha256(name.casefold().encode()).digest()[:4])
-        colour = colours.get(name) or (COLOURS[number] if name in five else others[number % len(others)])
-        alike = sum(line["color"] == colour for line in lines.values())
+        colour = colours.get(name) or (COLOURS[number] if name in five else OTHER_COLOURS[number % len(OTHER_COLOURS)])
+        alike = sum(math.dist(to_rgb(line["color"]), to_rgb(colour)) < ALIKE for line in lines.values())
         dashes = "-" if name in five or name in colours else DASHES[alike % len(DASHES)]
         lines[name] = {"color": colour, "marker": MARKERS[number % len(MARKERS)], "linestyle": dashes, "label": labels[name]}
     return {name: lines[name] for name in labels}

@@ -54,7 +54,8 @@ def curve(name: str, records: Sequence[Record], mark: str, notes: list[str]) -> 
         text = f"Duplicate steps in {counted(repeats, 'row')} of {run}; only the last of each counts ({source})."
         notes.append(Note(text, "curves with duplicate steps"))
     episodes = pd.DataFrame(sorted(points.items()), columns=["global_step", "episodic_return"], dtype=float)
-    return Result(first.game, first.algorithm, first.seed, source, np.nan, max(points), episodes.assign(q_value=np.nan))
+    episodes["q_value"] = np.nan
+    return Result(first.game, first.algorithm, first.seed, source, steps=max(points), episodes=episodes)
 
 
 def single_score(name: str, record: Record, mark: str) -> Result:

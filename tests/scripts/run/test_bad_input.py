@@ -125,3 +125,14 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(scri
     checkpoint = torch.load("run/checkpoint.pt", weights_only=True)
     assert checkpoint["global_step"] == 56 and all(value.abs().max() < 10 for value in checkpoint["q_network"].values())
     assert not list(Path("run").glob("*.cleanrl_model"))
+
+
+def test_a_float_for_a_count_is_refused_before_the_run_begins():
+    with pytest.raises(SystemExit, match="--total-timesteps must be an int, written as in 400_000"):
+        dqn_atari.train(dqn_atari.Args(total_timesteps=4e5, cuda=False))
+    assert not list(Path().iterdir())
+
+
+def test_a_script_in_a_notebooks_cell_says_what_works():
+    with pytest.raises(SystemExit, match="%%writefile"):
+        exec(Path(dqn_atari.__file__).read_text(), {"__name__": "__main__"})

@@ -4,7 +4,6 @@ import fcntl
 import json
 import os
 import shlex
-import shutil
 import subprocess
 import sys
 import tarfile
@@ -15,7 +14,7 @@ import torch
 from support import PROCESSES, ROOT, command, config, contents, edited, games, same_weights, train, weights
 
 import dqn_atari
-from mmdqn_tools import runs
+from mmdqn_tools import runs, versions
 
 LOSS = ("mse_loss(", "huber_loss(")
 LAYERS = ("SCRIPT = Path", "import layers\n\nSCRIPT = Path"), ("frames / 255.0", "frames / layers.SCALE")
@@ -27,18 +26,6 @@ def write(files):
         Path(name).write_text(text)
 
 
-def test_the_five_are_sealed(script):
-    """After an edit of the five that changes no result, run `make seal`."""
-    assert script.IS_UNEDITED and runs.version_of(script.SCRIPT, script.SCRIPT_HASH) == "unedited"
-    assert set(script.RELEASED) <= set.union(*runs.RELEASED.values())
-
-
-def test_one_of_the_five_that_was_edited_in_place_is_another_version(monkeypatch):
-    script = edited(dqn_atari, "dqn_atari", LOSS)
-    monkeypatch.setattr(runs, "INSTALLED", Path())
-    assert script.SCRIPT_HASH not in runs.unedited_hashes.__wrapped__("dqn_atari")
-
-
 def test_changed_code_is_refused_and_the_printed_command_continues_with_the_old():
     write({"layers.py": "SCALE = 255.0\n"})
     script = edited(dqn_atari, "variant", *LAYERS)
@@ -48,6 +35,8 @@ def test_changed_code_is_refused_and_the_printed_command_continues_with_the_old(
     refusal = subprocess.run(command(script, "my run", total_timesteps=64), capture_output=True, text=True)
     assert refusal.returncode == 1 and "--accept-code-change" in refusal.stderr and contents("my run") == before
 
+    shown = subprocess.run(shlex.split(refusal.stderr.splitlines()[3]), capture_output=True, text=True)
+    assert "< SCALE = 255.0" in shown.stdout and "> SCALE = 1.0" in shown.stdout
     python, *words = shlex.split(refusal.stderr.splitlines()[1])
     subprocess.run([sys.executable, *words], check=True)
     assert same_weights("my run", train(dqn_atari, "unbroken", total_timesteps=64))
@@ -60,8 +49,8 @@ def test_an_accepted_change_is_recorded_and_both_versions_are_kept():
     train(script, "run", stop_at=16, accept_code_change=True)
     latest = config(train(script, "run", stop_at=24))
     assert latest["earlier_setups"] == [{key: first[key] for key in dqn_atari.SETUP} | {"until_step": 8}]
-    assert LOSS[1] in runs.kept_script(Path("run"), latest).read_text()
-    assert LOSS[0] in runs.kept_script(Path("run"), first).read_text()
+    assert LOSS[1] in versions.kept_code(Path("run"), latest).path.read_text()
+    assert LOSS[0] in versions.kept_code(Path("run"), first).path.read_text()
 
 
 def test_other_packages_and_threads_are_recorded(monkeypatch):
@@ -92,27 +81,66 @@ def test_a_run_keeps_the_modules_that_its_script_imports_and_no_others():
         "nets/sizes.py": "SCALE = 255.0\n",
         "loose/inner.py": "",
     }
-    write(kept | {"nets/unused.py": "", "notes.py": "", "wandb/run/files/code.py": ""})
+    write(kept | {"nets/unused.py": "", "notes.py": "", "wandb/run/files/code.py": "", "time.py": "1 / 0"})
+    Path("lazy.py").chmod(0o600)
     recorded = config(train(edited(dqn_atari, "variant", *LAYERS), "run", total_timesteps=8))["script_hash"]
     folder = Path("run/code", recorded)
     copies = {str(path.relative_to(folder)): data for path, data in contents(folder).items()}
     assert copies == {name: Path(name).read_bytes() for name in [*kept, "variant.py"]}
-    assert recorded == runs.code_hash(runs.read_code(Path("variant.py"))) != runs.file_hash(Path("variant.py"))
-
-
-def test_an_installed_script_keeps_none_of_the_packages_beside_it():
-    write({"psutil-7.dist-info/METADATA": "", "psutil/__init__.py": ""})
-    shutil.copy(dqn_atari.__file__, "script.py")
-    code = {"script.py": Path("script.py").read_bytes()}
-    assert dqn_atari.read_code(Path(), "script.py", dict(code)) == code == runs.read_code(Path("script.py"))
+    assert (folder / "lazy.py").stat().st_mode & 0o777 == 0o600
+    assert recorded == versions.kept_code(Path("run"), config("run")).hash != runs.file_hash(Path("variant.py"))
 
 
 def test_a_model_records_its_run_and_no_path():
-    run = train(dqn_atari, Path("run").absolute(), total_timesteps=8, episodic_life=False)
+    script = edited(
+        dqn_atari, "dqn_atari", ("    seed: int = 1 ", f"    data_file: str = {os.getcwd()!r}\n    seed: int = 1 ")
+    )
+    run = train(script, Path("run").absolute(), total_timesteps=8, episodic_life=False)
     record = weights(run)._metadata["__run__"]
     assert (record["id"], record["script"], record["args"]["episodic_life"]) == (config(run)["id"], "dqn_atari", False)
     assert os.getcwd().encode() not in (run / "dqn_atari.cleanrl_model").read_bytes()
     assert all(isinstance(value, torch.Tensor) for value in weights(run).values())
+
+
+def test_a_module_that_is_reached_through_sys_path_is_kept_and_guarded():
+    write({"elsewhere/layers.py": "SCALE = 255.0\n", "mine/readme": ""})
+    reach = "SCRIPT = Path", f"sys.path.append({str(Path('elsewhere').absolute())!r})\nimport layers\n\nSCRIPT = Path"
+    text = Path(dqn_atari.__file__).read_text().replace(*reach).replace(*LAYERS[1])
+    write({"mine/variant.py": text})
+    words = command(dqn_atari, "run", stop_at=8)
+    words[1] = "mine/variant.py"
+    subprocess.run(words, check=True)
+    assert [path.read_text() for path in Path("run").glob("code/*/layers.py")] == ["SCALE = 255.0\n"]
+    write({"elsewhere/layers.py": "SCALE = 1.0\n"})
+    assert "the code has changed" in subprocess.run(words, capture_output=True, text=True).stderr
+
+
+@pytest.mark.parametrize("victim", ["variant.py", "layers.py"])
+def test_code_that_is_edited_while_python_loads_it_does_not_train(victim):
+    write({"layers.py": f"import time\ntime.sleep(0.02)\nSCALE = 255.0\nprint('SCALE = 1', file=open({victim!r}, 'a'))\n"})
+    with pytest.raises(SystemExit, match="was edited while Python loaded it"):
+        edited(dqn_atari, "variant", *LAYERS)
+
+
+def test_a_comment_stops_no_run_and_an_edit_stops_even_a_finished_one():
+    train(edited(dqn_atari, "variant", LOSS), "run", stop_at=8, total_timesteps=16)
+    train(edited(dqn_atari, "variant", LOSS, ("# Step and store.", "# Step.")), "run", total_timesteps=16)
+    assert config("run")["finished"] and config("run")["training_version"] is None
+    with pytest.raises(SystemExit, match="the code has changed"):
+        train(edited(dqn_atari, "variant"), "run", total_timesteps=16)
+
+
+def test_a_run_that_starts_over_has_a_new_id_and_inherits_no_snapshot():
+    script = edited(dqn_atari, "variant", ("run.log_step(infos)", "run.log_step(infos) or 1 / (global_step - 5)"))
+    ids = set()
+    for _ in range(2):
+        with pytest.raises(ZeroDivisionError):
+            train(script, "run")
+        ids.add(config("run")["id"])
+    assert len(ids) == 2 and len(list(Path("run").glob("*tfevents*"))) == 1
+    write({"run/snapshots/step_000000004.pt": "of the earlier attempt"})
+    with pytest.raises(SystemExit, match="holds run/snapshots/step_000000004.pt"):
+        train(script, "run")
 
 
 def train_without_locks(folder):
@@ -159,7 +187,7 @@ def test_output_to_a_file_gets_a_line_every_minute(monkeypatch, capsys):
     assert len(lines) == 2 and lines[0].startswith("step 200: 2 steps/s")
     assert (
         lines[1]
-        == f"step 400: 2 steps/s, mean return {sum(scores) / len(scores):.2f} over the last {len(scores)} games, 00:50 left"
+        == f"step 400: 2 steps/s, mean return {sum(scores) / len(scores):.2f} over the last {len(scores)} episodes, 00:50 left"
     )
     assert [seen[250][key] for key in ("running", "global_step", "last_step")] == [True, 200, 500]
     assert not runs.read_progress(run)["running"] and runs.failure(run) is None

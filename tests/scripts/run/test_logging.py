@@ -8,6 +8,7 @@ from pathlib import Path
 import ale_py
 import pytest
 from support import SCRIPTS, command, games, limit_frames, scalars, slow, train, weights
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import dqn_atari
 import pqn_atari
@@ -92,9 +93,16 @@ def test_a_script_copied_alone_makes_the_documented_folder(script):
     assert (result.returncode, result.stderr) == (0, "")  # no bar in a log file
     (run,) = Path("runs").glob(f"ALE_Breakout-v5__{script.__name__}__1__*")
     config = json.loads((run / "config.json").read_text())
-    assert (config["format_version"], config["script"], config["finished"]) == (2, script.__name__, True)
+    assert (config["format_version"], config["script"], config["finished"]) == (3, script.__name__, True)
     assert config["args"]["env_id"] == "ALE/Breakout-v5" and "ale-py" in config["versions"]
     assert (run / "episodes.csv").read_text().startswith("global_step,episodic_return,episodic_length,q_value\n")
     assert all(scalars(run, tag) for tag in ("charts/SPS", "losses/td_loss", "losses/q_values"))
     assert weights(run)["network.0.weight"].shape == (32, 4, 8, 8)
     assert not (run / "checkpoint.pt").exists()
+
+
+def test_tensorboards_text_tab_shows_the_flags_as_text():
+    run = train(dqn_atari, "run", total_timesteps=8, exp_name="a|<b>")
+    (event,) = EventAccumulator(str(run)).Reload().Tensors("hyperparameters/text_summary")
+    rows = event.tensor_proto.string_val[0].decode().splitlines()
+    assert len(rows) == 2 + len(vars(dqn_atari.Args())) and {"|gamma|0.99|", "|exp_name|a&#124;&#60;b>|"} < set(rows)

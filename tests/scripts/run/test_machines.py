@@ -5,8 +5,10 @@ import fcntl
 import multiprocessing
 import os
 import pty
+import shutil
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -67,17 +69,18 @@ def test_on_a_gpu_pytorch_gets_one_thread_unless_told_otherwise(variable, thread
 @pytest.mark.parametrize(
     "script, flags, needed",
     [
-        (dqn_atari, {}, r"7\.8"),
-        (mm_dqn_atari, dict(buffer_size=1000, memory_size=100), r"5\.1"),
-        (averaged_dqn_atari, dict(buffer_size=1000, memory_size=200), r"3\.6"),
-        (pqn_atari, dict(num_steps=10**4), r"19\.9"),
-        (pqn_atari, dict(num_envs=500, num_steps=4), r"26\.2"),
+        (dqn_atari, {}, r"7\.8.*buffer-size"),
+        (mm_dqn_atari, dict(buffer_size=1000, memory_size=100), r"5\.1.*memory-size"),
+        (averaged_dqn_atari, dict(buffer_size=1000, memory_size=200), r"3\.6.*memory-size"),
+        (pqn_atari, dict(num_steps=10**4), r"19\.9.*num-(steps|envs)"),
+        (pqn_atari, dict(num_envs=500, num_steps=4), r"26\.2.*num-envs"),
     ],
 )
 def test_a_run_that_would_outgrow_its_job_is_refused(script, flags, needed, monkeypatch):
     monkeypatch.setenv("SLURM_MEM_PER_NODE", "2048")
-    with pytest.raises(SystemExit, match=f"needs {needed} GB of memory.* job allows 2.1 GB"):
+    with pytest.raises(SystemExit, match=f"needs {needed}$") as refusal:
         script.train(script.Args(cuda=False, **flags))
+    assert "job allows 2.1 GB" in refusal.value.code
     assert not list(Path().iterdir())
 
 
@@ -85,7 +88,9 @@ def test_a_short_run_pays_only_for_what_it_fills(monkeypatch):
     monkeypatch.setenv("SLURM_MEM_PER_CPU", "512")
     monkeypatch.setenv("SLURM_CPUS_ON_NODE", "4")
     assert mm_dqn_atari.memory_limit() == 2 * 2**30
-    assert mm_dqn_atari.check_memory(mm_dqn_atari.Args(total_timesteps=20_000, memory_size=90_000), CPU) == CPU
+    mm_dqn_atari.check_memory(mm_dqn_atari.Args(total_timesteps=20_000, memory_size=90_000))
+    with pytest.raises(SystemExit, match="Lower --buffer-size"):
+        mm_dqn_atari.check_memory(mm_dqn_atari.Args())
 
 
 @pytest.mark.parametrize(
@@ -108,7 +113,8 @@ def test_a_containers_limit_counts(groups, files, monkeypatch):
 def test_where_the_buffer_goes(monkeypatch):
     def place(free, device=GPU, **flags):
         monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (free, 80e9))
-        return mm_dqn_atari.check_memory(mm_dqn_atari.Args(buffer_size=300_000, **flags), device)
+        monkeypatch.setattr(torch, "empty", lambda *_, device, **__: torch.device(device))
+        return mm_dqn_atari.ReplayBuffer(300_000, 1, device, flags.get("buffer_device", "auto")).frames
 
     assert [place(5e9), place(4e9), place(5e9, buffer_device="cpu"), place(4e9, buffer_device="cuda")] == [GPU, CPU, CPU, GPU]
     with pytest.raises(SystemExit, match="--buffer-device cuda needs a GPU"):
@@ -164,3 +170,11 @@ def test_a_lost_terminal_leaves_a_checkpoint():
         process.send_signal(signal.SIGHUP)
     assert process.wait(60) == 128 + signal.SIGHUP
     assert torch.load("run/checkpoint.pt")["global_step"] == config("run")["global_step"] > 0
+
+
+@pytest.mark.parametrize("own, seen", [({}, "PASSIVE"), ({"OMP_WAIT_POLICY": "ACTIVE"}, "ACTIVE")])
+def test_idle_threads_sleep_unless_the_user_says_otherwise(own, seen):
+    Path("torch.py").write_text("import os; raise SystemExit(os.environ['OMP_WAIT_POLICY'])")
+    environment = {name: value for name, value in os.environ.items() if name != "OMP_WAIT_POLICY"} | own
+    result = subprocess.run([sys.executable, shutil.copy(dqn_atari.__file__, ".")], env=environment, capture_output=True)
+    assert result.stderr.decode().strip() == seen

@@ -36,10 +36,10 @@ def train_until(name, folder, flags, step, number, save_at, mid_write):
 
     def watch(run):
         if run.global_step == save_at:
-            run.saved -= 3600
+            run.checkpoint_time -= 3600
         if run.global_step == step and mid_write:
             torch.save = die_mid_write
-            run.saved -= 3600
+            run.checkpoint_time -= 3600
         elif run.global_step == step:
             run.writer.flush()
             os.killpg(0, number)
@@ -178,7 +178,7 @@ def test_a_bad_checkpoint_is_named_and_left_untouched(stopped):
         ("damaged", lambda: path.write_bytes(good[:middle])),
         ("checksum", lambda: path.write_bytes(good[:middle] + bytes([good[middle] ^ 1]) + good[middle + 1 :])),
         ("damaged", lambda: torch.save(state | {"rng": RunsCode()}, path)),
-        ("format 3, newer", lambda: torch.save(state | {"format_version": 3}, path)),
+        ("format 4, newer", lambda: torch.save(state | {"format_version": 4}, path)),
         ("needs ale-py==0.1", lambda: torch.save(state | {"versions": {"ale-py": "0.1"}}, path)),
         ("config.json is damaged", lambda: (stopped / "config.json").write_text("{")),
     ]
@@ -203,8 +203,9 @@ def test_a_failed_write_keeps_the_previous_checkpoint(stopped):
     assert (stopped / "checkpoint.pt").read_bytes() == before and not list(stopped.glob("*.partial"))
 
 
-def test_a_run_folder_of_format_1_continues(script, capsys):
-    with tarfile.open(ROOT / "tests/fixtures/format_1.tar.xz") as archive:
+@pytest.mark.parametrize("number", [1, 2])
+def test_a_run_folder_of_an_earlier_format_resumes(script, number, capsys):
+    with tarfile.open(ROOT / f"tests/fixtures/format_{number}.tar.xz") as archive:
         archive.extractall(members=[m for m in archive if m.name.split("/")[0] == script.__name__], filter="data")
     folder = Path(script.__name__)
     flags, logged = json.loads((folder / "config.json").read_text())["args"], games(folder)

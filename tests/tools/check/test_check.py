@@ -135,6 +135,7 @@ RIGHT = {
         before(FLAGS, "betas: tuple[float, float] = (0.9, 0.999)", 'notes: Path = Path("notes.txt")'),
         ("args.learning_rate, fused", "args.learning_rate, args.betas, fused"),
     ],
+    "foreach": [("fused=True", "foreach=True")],
     "third logged value": [("q_values.mean()]", "q_values.mean(), td_target.max()]")],
     "imports a neighbour": NEIGHBOUR,
     "noise in update": [before(TARGET, "rewards = rewards + 0.1 * torch.randn_like(rewards)")],
@@ -159,7 +160,7 @@ def test_each_fault_of_a_script_is_reported_under_its_own_property():
         ([dqn_atari.__file__, "--", "--total-timesteps", "10000000"], "Lower or leave out --total-timesteps"),
         (["other.py"], "other.py lacks Args"),
         (["broken.py"], r"(?s)broken.py:2: 1 / 0.*ZeroDivisionError"),
-        (["unfinished.py"], r"cannot start unfinished.py: .*half.py, line 1"),
+        (["unfinished.py"], r'(?s)cannot start unfinished.py.*half.py", line 1'),
     ],
 )
 def test_bad_input_is_refused_before_any_training(words, cause, capsys, monkeypatch):

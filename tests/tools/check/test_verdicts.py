@@ -55,7 +55,7 @@ def test_no_new_target_comes_between_the_updates_that_a_script_compares(replay_s
 
 
 def first_run(record, gpu=None):
-    plan = Plan(Subject(Path("variant.py"), [], [], Path()), Schedule({}, 100, 60), "Pong", gpu, uses_graphs=True)
+    plan = Plan(Subject(Path("variant.py"), [], Path()), None, Schedule({}, 100, 60), "Pong", gpu, uses_graphs=True)
     return FirstRun(plan, "first", record)
 
 
@@ -65,8 +65,8 @@ def first_run(record, gpu=None):
         ({}, []),
         ({"first_update": 60}, ["began to learn before the pause"]),
         ({"first_update": None}, ["began to learn before the pause"]),
-        ({"episode_ends": [70]}, ["ended an episode before the pause"]),
-        ({"episode_ends": [10, 59]}, ["ended an episode after the pause"]),
+        ({"episode_ends": [70]}, ["lost a life before the pause"]),
+        ({"episode_ends": [10, 59]}, ["lost a life after the pause"]),
     ],
 )
 def test_what_a_run_missed_is_named(change, missed):

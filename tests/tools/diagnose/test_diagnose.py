@@ -258,8 +258,12 @@ def test_one_snapshot_compares_the_readings(capsys):
     run = train(mm_dqn_atari, "run", stop_at=96, save_every=96)
     snapshot = shutil.copy(next(run.glob("snapshots/*")), "kept.pt")
     command.compare_readings(command.Args(Path(snapshot), games=1), draws=1)
-    (row,) = (line for line in capsys.readouterr().out.splitlines() if line.startswith("| all"))
-    absolute, relative, uniform = map(float, row.split("|")[2:8:2])
+    printed = capsys.readouterr().out
+    *layers, row = (line for line in printed.splitlines() if re.match(r"\| [a-z]", line))
+    shift, moved = float(row.split("|")[4]), float(re.search(r"absolute: max Q moves by (\S+),", printed)[1])
+    assert sum(float(layer.split("|")[4]) for layer in layers) == pytest.approx(shift, abs=1e-3)
+    assert abs(shift) > 1e-3 and shift == pytest.approx(moved, rel=0.2)
+    absolute, relative, uniform = map(float, row.split("|")[2:11:3])
     assert 0 < absolute < relative and uniform == 33.33  # two copies, and the prior
 
 

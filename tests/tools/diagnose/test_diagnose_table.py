@@ -30,7 +30,7 @@ def run(trained, monkeypatch):
 
 
 def scores(run, **flags):
-    """By step, after a repeat: KEPT for a row that was left as it was, and else its number of playthroughs."""
+    """By step, after a repeat: KEPT for a row that was left as it was, and else its number of episodes."""
     path = run / "diagnostics.csv"
     pd.read_csv(path).assign(score=KEPT).to_csv(path, index=False)
     command.diagnose(command.Args(run, cuda=False, **flags))
@@ -61,7 +61,7 @@ def change_a_weight(path):
 
 
 def other_script():
-    Path("other.py").write_text(Path(dqn_atari.__file__).read_text() + "# edited\n")
+    Path("other.py").write_text(Path(dqn_atari.__file__).read_text() + "EDITED = True\n")
     return Path("other.py")
 
 
@@ -69,7 +69,7 @@ def games_of(run):
     return json.loads((run / "diagnostics.json").read_text())["games"]
 
 
-def test_more_playthroughs_lengthen_the_rows_and_fewer_leave_them(run):
+def test_more_episodes_lengthen_the_rows_and_fewer_leave_them(run):
     assert scores(run) == scores(run, games=2) == scores(run, replace=True) == {8: KEPT, 16: KEPT} and games_of(run) == 10
     assert scores(run, games=30) == {8: 30, 16: 30} and games_of(run) == 30
     assert scores(run) == {8: KEPT, 16: KEPT} and games_of(run) == 30
@@ -155,7 +155,7 @@ def test_linked_runs_are_found_once_and_runs_without_weights_are_untouched(run, 
 
 def test_the_rule_is_known_only_if_every_start_of_the_run_was_unedited(run):
     def rule():
-        return command.plan(run, command.Args(run), [])[0].rule
+        return command.plan(run, command.Args(run), command.Failures())[0].rule
 
     assert rule() == "copy"
     (run / "config.json").write_text(json.dumps(config(run) | {"earlier_setups": [{"script_hash": "abc", "until_step": 4}]}))

@@ -33,7 +33,7 @@ def test_plays_an_agent_of_each_kind(script, monkeypatch, capsys):
     limit_frames(monkeypatch, "Qbert", 500)
     scores = evaluate(Args(run, games=2, epsilon=0.8))
     assert len(scores) == 2 and max(scores) >= 25 and all(score % 25 == 0 for score in scores)  # unclipped
-    assert f"game 2: {scores[1]:.0f}\n" in capsys.readouterr().out
+    assert f"episode 2: {scores[1]:.0f}\n" in capsys.readouterr().out
 
 
 def test_follows_a_cleanrl_model_unless_epsilon_says_otherwise(cleanrl_model, monkeypatch):
@@ -53,7 +53,7 @@ def test_a_sound_model_brings_no_warning(cleanrl_model, monkeypatch, capsys):
     limit_frames(monkeypatch, "Freeway", 100)
     evaluate(Args(cleanrl_model, games=1, script=ROOT / "dqn_atari.py"))
     printed = capsys.readouterr()
-    assert "game 1: " in printed.out and printed.err == ""
+    assert "episode 1: " in printed.out and printed.err == ""
 
 
 def test_is_seeded(monkeypatch):
@@ -79,7 +79,7 @@ def test_a_gif_lasts_as_long_as_the_game_that_it_shows(cleanrl_model, monkeypatc
 
 
 def test_the_interval_is_students():
-    assert summarise([1.0, 2.0, 6.0]) == "mean 3.00 over 3 games, 95% t-interval -3.57 to 9.57"  # 4.303 * sqrt(7 / 3)
+    assert summarise([1.0, 2.0, 6.0]) == "mean 3.00 over 3 episodes, 95% t-interval -3.57 to 9.57"  # 4.303 * sqrt(7 / 3)
 
 
 def test_plays_a_snapshot_and_a_checkpoint_under_any_name():

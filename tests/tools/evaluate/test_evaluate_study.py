@@ -66,8 +66,8 @@ def test_every_finished_run_gets_the_scores_that_it_gets_alone(run, capsys):
     assert len(set(map(tuple, alone.values()))) == 2
     for folder, table in written.items():
         hashes = [short_hash(folder / "dqn_atari.cleanrl_model"), short_hash(dqn_atari.__file__)]
-        hashes.append(config(run)["id"] if folder == run else "")
-        assert list(table.columns) == "game score epsilon seed games weights_hash script_hash run_id".split()
+        hashes += [config(run)["id"] if folder == run else "", "dqn_atari_v1"]
+        assert list(table.columns) == "game score epsilon seed games weights_hash script_hash run_id version".split()
         assert table.values.tolist() == [[str(n + 1), str(alone[folder][n]), "0.8", "1", "2", *hashes] for n in range(2)]
 
 
@@ -76,12 +76,12 @@ def stored(folder):
 
 
 def mark(run, **columns):
-    """Scores that no playthrough gives, in a file that a spreadsheet has saved again."""
+    """Scores that no episode gives, in a file that a spreadsheet has saved again."""
     table = pd.read_csv(run / "evaluation.csv", dtype=str).assign(score="77.5", **columns).dropna(axis=1)
     (run / "evaluation.csv").write_text(table.to_csv(sep=";", index=False).replace(".", ","))
 
 
-def test_more_playthroughs_extend_a_measurement_and_fewer_leave_it(run):
+def test_more_episodes_extend_a_measurement_and_fewer_leave_it(run):
     alone = score(run, games=4)
     score()
     mark(run)
@@ -109,7 +109,7 @@ def test_a_file_of_an_earlier_release_is_kept(run):
         ({"seed": "2"}, "is from --epsilon 0.8 --seed 2"),
         ({"run_id": "abc"}, "is from another run (id abc)"),
         ({"run_id": None, "weights_hash": "abc"}, "is from other weights"),
-        ({"script_hash": "abc"}, "is from other code"),
+        ({"script_hash": "abc", "version": "abc"}, "is from other code"),
         ({"games": "3"}, "is damaged"),
     ],
 )

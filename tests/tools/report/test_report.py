@@ -9,12 +9,13 @@ import tarfile
 from pathlib import Path
 
 import pytest
+from report_support import styles
 from support import ROOT
 from torch.utils.tensorboard import SummaryWriter
 
 from mmdqn_tools import ALGORITHMS
 from mmdqn_tools.report.command import Args, report
-from mmdqn_tools.report.figures import game_figures, layout
+from mmdqn_tools.report.figures import game_figures
 from mmdqn_tools.report.write import output
 
 DOPAMINE = ROOT.parent / "shared" / "data" / "dopamine_10m_scores.csv"
@@ -93,15 +94,15 @@ def test_every_unusable_run_is_named_and_changes_no_score(no_figures):
     write_run("sticky", seed=5, env_id="ALE/Pong-v5", **bad)
     write_run("shorter", seed=6, steps=960, **bad)
     write_run("quiet", seed=7, games=[(10, 99)])
-    write_run("newer", seed=8, format_version=3, **bad)
+    write_run("newer", seed=8, format_version=4, **bad)
     (write_run("broken", seed=9) / "config.json").write_text("{")
     write_run("holed", seed=10, games=[(950, "")])
     Path("runs/crashed").mkdir()
     Path("runs/crashed/train.log").touch()
-    summary = summary_of()
+    summary = summary_of(final_window=200)
     assert summary["runs"] == 2 and summary["algorithms"]["dqn_atari"]["scores"] == {"Pong": 1}
     reasons = dict(again="Duplicate", running="unfinished", other="gamma 0.5 against 0.99", sticky="sticky_actions")
-    reasons |= dict(shorter="total_timesteps 960", quiet="no game ended", newer="format 3", broken="damaged")
+    reasons |= dict(shorter="total_timesteps 960", quiet="no episode ended", newer="format 4", broken="damaged")
     for name, reason in (reasons | dict(holed="without a step or a return", crashed="not started")).items():
         assert noted(summary, name, reason), name
 
@@ -127,7 +128,7 @@ def test_cleanrl_folders(no_figures):
     write_cleanrl_run("nameless", 900)
     study = report(Args((Path("runs"),), Path("out"), final_window=300))
     assert study.all_means["my__dqn"].to_dict() == {"Pong": 85, "Qbert": 60}
-    assert study.results[0].late_games(300)["q_value"].tolist() == [7, 8]
+    assert study.results[0].late_episodes()["q_value"].tolist() == [7, 8]
     summary = {"notes": study.notes}
     assert noted(summary, "__2__", "unfinished") and noted(summary, "nameless") and noted(summary, "Qbert", "planned length")
 
@@ -186,18 +187,12 @@ def test_names_stay_text():
     assert r"\_\$\textbackslash{}bad\{\$ 5\% \& {[}a{]}" in Path("out/tables/per_game.tex").read_text()
 
 
-def test_an_algorithm_keeps_a_colour_of_its_own():
-    alone, among = layout.styles(["pqn_atari"]), layout.styles([*"abcdefg", *ALGORITHMS])
-    assert alone["pqn_atari"] == among["pqn_atari"]
-    assert len({style["color"] for style in among.values()}) == 12
-
-
 def test_a_curve_is_the_mean_over_seeds_and_ends_with_its_own_runs(no_figures):
     for seed, offset in (1, 0), (2, 4):  # a game in the middle of each of the 30 bins
         write_run(f"short{seed}", "short", seed=seed, steps=300, games=[(5 + 10 * i, i + offset) for i in range(30)])
     write_run("long", "long", steps=2700, games=[(45 + 90 * i, -i) for i in range(30)])
     study = report(Args((Path("runs"),), Path("out"), final_window=200))
-    (ax,) = next(game_figures.draw(study, layout.styles(["long", "short"])))[1].axes
+    (ax,) = next(game_figures.draw(study, styles(["long", "short"])))[1].axes
     long, short = (line.get_xydata().tolist() for line in ax.lines)
     assert short == [[5 + 10 * i, i + 2] for i in range(30)]
     assert long == [[45 + 90 * i, -i] for i in range(30)]

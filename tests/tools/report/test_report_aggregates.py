@@ -1,4 +1,4 @@
-"""The sign test, and human-normalised results against plain loops and exact enumeration."""
+"""The sign test, and human-normalised results against plain loops and simulated studies."""
 
 import itertools
 import math
@@ -10,7 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from report_support import HEADER, study_of, summary, write_run, write_table
 from scipy import stats
+from support import slow
 
+from benchmarks import coverage
 from mmdqn_tools.report import statistics
 
 SCORES = st.integers(-20, 20)
@@ -39,24 +41,16 @@ def test_the_papers_29_to_25_is_printed_with_its_p():
     st.integers(1, 4).flatmap(lambda seeds: st.lists(st.lists(SCORES, min_size=seeds, max_size=seeds), min_size=1, max_size=5))
 )
 def test_with_equal_seeds_the_iqm_is_rliables(games):
-    value = statistics.middle_half_mean(*np.array(games, float), axis=-1)
-    assert value == pytest.approx(stats.trim_mean(games, 0.25, axis=None))
+    value = statistics.interquartile_mean(np.array(games, float))[0]
+    assert value == pytest.approx(stats.trim_mean(games, 0.25, axis=None), abs=1e-9)
 
 
 @FEW
 @given(st.lists(st.lists(SCORES, min_size=1, max_size=4), min_size=2, max_size=4).filter(lambda x: len(set(map(len, x))) > 1))
 def test_with_unequal_seeds_the_iqm_is_that_of_runs_repeated_to_equal_numbers(games):
     repeated = [score for game in games for score in game * (12 // len(game))]
-    value = statistics.middle_half_mean(*(np.array(game, float) for game in games), axis=-1)
+    value = statistics.interquartile_mean([np.array(game, float) for game in games])[0]
     assert value == pytest.approx(stats.trim_mean(repeated, 0.25), abs=1e-9)
-
-
-def profile_at_2(samples):
-    return statistics.performance_profile(samples, np.array([-5, 2.0]))[:, 1]
-
-
-def curve_at_second_step(samples):
-    return statistics.interquartile_mean_curve([np.stack([0 * game, game]) for game in samples])[:, 1]
 
 
 @pytest.mark.parametrize(
@@ -64,18 +58,35 @@ def curve_at_second_step(samples):
     [
         (statistics.median_of_games, lambda games: median(map(fmean, games))),
         (statistics.mean_of_games, lambda games: fmean(map(fmean, games))),
-        (profile_at_2, lambda games: fmean(fmean(score > 2 for score in game) for game in games)),
-        (curve_at_second_step, lambda games: fmean(sorted(x for game in games for x in game * (12 // len(game)))[9:27])),
+        (statistics.optimality_gap, lambda games: 1 - fmean(fmean(min(score, 1) for score in game) for game in games)),
+        (lambda games: statistics.share_above(games, 2), lambda games: fmean(fmean(x > 2 for x in game) for game in games)),
     ],
-    ids=["median", "mean", "profile", "curve"],
+    ids=["median", "mean", "optimality gap", "profile"],
 )
-def test_a_value_and_its_interval_match_every_possible_resample(estimate, oracle):
+def test_a_value_matches_its_definition(estimate, oracle):
     games = [(0, 1, 5), (2, 3, 19), (-1, 40)]
-    exact = [oracle(draw) for draw in itertools.product(*(itertools.product(game, repeat=len(game)) for game in games))]
     value, low, high = estimate([np.array(game, float) for game in games])
     assert value == pytest.approx(oracle(games)) and low < value < high
-    assert np.quantile(exact, 0.015) - 1e-9 <= low <= np.quantile(exact, 0.035) + 1e-9
-    assert np.quantile(exact, 0.965) - 1e-9 <= high <= np.quantile(exact, 0.985) + 1e-9
+
+
+def test_the_interval_of_symmetric_scores_around_random_play_is_students():
+    scores = np.array([-0.3, -0.1, 0.1, 0.3])
+    assert statistics.mean_of_games([scores])[1:] == pytest.approx(stats.ttest_1samp(scores, 0).confidence_interval())
+
+
+@pytest.mark.parametrize("games, seeds", [(1, 2), (1, 4), (5, 2), (5, 4), slow(26, 3), slow(54, 4)])
+def test_intervals_hold_the_truth_and_are_not_needlessly_wide(games, seeds):
+    table = coverage.simulate(games, seeds, coverage.Args(studies=400))
+    assert len(table) == 6 and (table["held"] >= 0.9).all(), table
+    assert seeds == 2 or (table["width"] < 2.5).all(), table  # Student's own t is over six times the normal's at two seeds
+
+
+@FEW
+@given(st.lists(st.tuples(*[st.lists(SCORES, min_size=2, max_size=4)] * 2), min_size=1, max_size=3))
+def test_shares_and_probabilities_stay_between_0_and_1(games):
+    ours, theirs = ([np.array(game[side], float) for game in games] for side in (0, 1))
+    for value, low, high in statistics.probability_of_improvement(ours, theirs), statistics.share_above(ours, 0):
+        assert 0 <= low <= value <= high <= 1
 
 
 def test_the_summary_has_the_median_the_iqm_and_the_mean():
@@ -88,7 +99,7 @@ def test_the_summary_has_the_median_the_iqm_and_the_mean():
     study_of(write_table(HEADER + "".join(lines)))
     entry = summary()["algorithms"]["a"]
     assert [entry[name] for name in ("median", "iqm", "mean")] == pytest.approx([4, 4.75, 10])
-    assert (entry["median_low"], entry["median_high"]) == pytest.approx((3, 5))
+    assert entry["median_low"] < 3 < 5 < entry["median_high"] and entry["optimality_gap"] == pytest.approx(1 / 6)
 
 
 def test_the_iqm_at_a_step_is_that_of_a_report_until_that_step():

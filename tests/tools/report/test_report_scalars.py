@@ -4,9 +4,10 @@ import tracemalloc
 from pathlib import Path
 
 import pytest
-from report_support import noted, study_of, write_run
+from report_support import noted, study_of, styles, write_run
 from torch.utils.tensorboard import SummaryWriter
 
+from mmdqn_tools.report.bins import Smoothing
 from mmdqn_tools.report.command import Args, report
 from mmdqn_tools.report.figures import game_figures, layout
 from mmdqn_tools.report.read.folders import read_folders
@@ -41,13 +42,13 @@ def test_a_tag_is_binned_averaged_over_seeds_and_drawn():
     run("no log", seed=3)
     log(run("other", algorithm="other"), [(50, 99)], tag="else")
     study = study_of(scalars=("losses/mine",))
-    first, _, third, *_, last = rows(study)
-    assert (first, third, last) == ([50, 4, 2, 6, 2], [250, 6, 4, 8, 2], [2050, 5, 5, 5, 1])
+    first, _, last = rows(study)
+    assert (first, last) == ([50, 4, 2, 6, 2], [250, 6, 4, 8, 2])
     assert noted(study, "figure of losses/mine", "no log, every run of other")
-    ((name, figure),) = game_figures.scalar_figures(study, layout.styles(study.algorithms, study.labels))
+    ((name, figure),) = game_figures.scalar_figures(study, styles(study.algorithms))
     (line,) = figure.axes[0].lines
     assert (name, line.get_label(), line.get_xydata()[0].tolist()) == ("scalars_losses-mine", "DQN", [50, 4])
-    assert rows(study_of(scalars=("losses/mine",), until=1500))[-1][:2] == [275, 4]
+    assert rows(study_of(scalars=("losses/mine",), until=1500))[-1][0] == 225
 
 
 def test_what_a_killed_process_logged_after_its_checkpoint_is_dropped():
@@ -120,7 +121,7 @@ def test_each_tag_has_a_file_of_its_own_that_the_next_report_removes(monkeypatch
         log(folder, [(50, 1)], tag=tag, games=GAMES if tag == tags[0] else [])
 
     def write_figures(study, folder):
-        names = [name for name, _ in game_figures.scalar_figures(study, layout.styles(study.algorithms))]
+        names = [name for name, _ in game_figures.scalar_figures(study, styles(study.algorithms))]
         for name in names:
             (folder / f"{name}.png").write_bytes(bytes(24))
         return dict.fromkeys(names, layout.PAGE_WIDTH)
@@ -140,7 +141,7 @@ def test_memory_does_not_grow_with_the_logs_of_more_runs():
     runs, peaks = read_folders(Path("runs"), []), []
     for count in (1, 4):
         tracemalloc.start()
-        assert scalars_table(runs[:count], ["losses/mine"], [])["seeds"].max() == count
+        assert scalars_table(runs[:count], ["losses/mine"], Smoothing(), [])["seeds"].max() == count
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.2 * peaks[0]

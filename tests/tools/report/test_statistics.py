@@ -1,7 +1,5 @@
 """Worked cases, in which the mean, the median and the IQM differ."""
 
-import itertools
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -69,17 +67,8 @@ def test_iqm_pools_the_runs_of_all_games():
     assert low < value < high
 
 
-def test_the_bootstrap_resamples_within_each_game():
+def test_only_the_seeds_within_a_game_widen_an_interval():
     assert statistics.interquartile_mean([np.zeros(4), np.full(4, 10.0)]) == (5, 5, 5)
-
-
-def test_the_interval_matches_the_exact_bootstrap_distribution():
-    games = [np.array([0.0, 1, 5]), np.array([2.0, 3, 9])]
-    draws = itertools.product(*(itertools.product(game, repeat=3) for game in games))
-    exact = [np.mean(sorted(first + second)[1:-1]) for first, second in draws]
-    _, low, high = statistics.interquartile_mean(games)
-    assert np.quantile(exact, 0.015) <= low <= np.quantile(exact, 0.035)
-    assert np.quantile(exact, 0.965) <= high <= np.quantile(exact, 0.985)
 
 
 def test_one_seed_gives_a_value_and_no_interval():

@@ -14,6 +14,7 @@ from sweep_support import STAND_IN, record, release, status_of
 
 from mmdqn_tools import runs
 from mmdqn_tools.sweep import local
+from mmdqn_tools.versions import RELEASED
 
 ORIGINAL = Path(STAND_IN).read_text()
 
@@ -76,7 +77,7 @@ def test_told_to_it_goes_on_with_the_edit(edit, capsys):
     assert sweep("--seeds 1") == sweep("--seeds 2 --stop-at 50") == 0
     edit("second")
     assert sweep("--seeds 1 2 3 --accept-code-change --dry-run") == 0
-    assert capsys.readouterr().out.count("--exp-name mine --accept-code-change\n") == 2
+    assert capsys.readouterr().out.count("--exp-name mine --accept-code-change\n") == 1
     assert sweep("--seeds 1 2 3 --accept-code-change") == 0
     assert versions() == {1: ["first"], 2: ["first", "second"], 3: ["second"]}
 
@@ -117,22 +118,35 @@ def test_a_copy_that_is_changed_or_gone_is_refused():
         sweep("--seeds 1")
 
 
-def test_a_run_with_a_process_and_no_checkpoint_holds_its_label_and_has_not_failed():
+def test_a_run_that_outlived_its_sweep_holds_its_label_and_is_watched_to_its_end(monkeypatch, capsys):
     Path("mine.py").write_text(ORIGINAL)
     folder(1).mkdir(parents=True)
-    (folder(1) / "fail").write_text("sys.exit('error: another process is training in it')")
     code = "import fcntl; lock = open('.lock', 'w'); fcntl.lockf(lock, fcntl.LOCK_EX); print(flush=True); input()"
     with subprocess.Popen([sys.executable, "-c", code], cwd=folder(1), stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
         other.stdout.readline()
-        assert sweep("--seeds 1") == 1 and runs.failure(folder(1)) is None
-        Path("mine.py").write_text(ORIGINAL + "# an edit\n")
-        with pytest.raises(SystemExit, match="would mix two versions"):
-            sweep("--seeds 2")
-        other.communicate(b"\n")
+
+        def meanwhile(*_):
+            if other.poll() is None:
+                Path("mine.py").write_text(ORIGINAL + "EDIT = 1\n")
+                with pytest.raises(SystemExit, match="would mix two versions"):
+                    sweep("--seeds 2")
+                planned = runs.read_plan(folder(1))
+                record(1, "mine", finished=True, script_hash=planned["script_hash"], format_version=2)
+                other.communicate(b"\n")
+
+        monkeypatch.setattr(local.Progress, "refresh", meanwhile)
+        assert sweep("--seeds 1") == 0
+    assert "finished" in capsys.readouterr().out and not versions() and runs.failure(folder(1)) is None
+
+
+def test_a_corrected_comment_adds_seeds_to_the_label(capsys):
+    paused_and_edited("which a test edits", "which tests edit")
+    assert sweep("--seeds 1 2") == 0 and not capsys.readouterr().err
+    assert versions() == {1: ["first"] * 2, 2: ["first"]}
 
 
 def test_the_released_versions_of_the_five_count_as_the_installed_one(capsys):
-    for seed, script_hash in enumerate(sorted(runs.RELEASED["dqn_atari"])):
+    for seed, script_hash in enumerate([each for each in RELEASED if RELEASED[each] == "dqn_atari_v1"][:3]):
         record(seed, checkpoint=True, global_step=500, script_hash=script_hash)
     record(3, checkpoint=True)
     assert sweep("--algorithms dqn_atari --seeds 0 1 2 3 4 --dry-run") == 0

@@ -50,7 +50,7 @@ def test_a_variant_with_a_neighbour_a_tuple_and_a_path_is_swept_and_continued(ca
     Path("ideas/losses_of_a_sweep.py").write_text("from torch.nn.functional import huber_loss as huber\n")
     changes = [("class Args:\n", OWN_FLAGS), ("nn.functional.mse_loss(", "huber(")]
     script = edited(dqn_atari, "ideas/mine", *changes, ("\nSCRIPT = ", "\nfrom losses_of_a_sweep import huber\nSCRIPT = "))
-    folder = Path("out/PongNoFrameskip-v4__mine+betas=0.5 0.9+notes=a_b.txt__1")
+    folder = Path("out/PongNoFrameskip-v4__mine+betas=0.5 0.9+notes=a_b.txt__1")  # as version 0.1.0 named it
     flags = dict(buffer_size=100, batch_size=2, learning_starts=20, train_frequency=20, total_timesteps=60)
     own = dict(betas=(0.5, 0.9), notes=Path("a/b.txt"), exp_name=folder.name.split("__")[1], run_dir=str(folder))
     script.train(script.Args(env_id="PongNoFrameskip-v4", cuda=False, stop_at=30, **flags, **own))

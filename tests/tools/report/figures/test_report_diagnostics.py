@@ -4,7 +4,7 @@ from pathlib import Path
 
 import matplotlib.style
 import pytest
-from report_support import noted, scores, study_of, summary, write_run
+from report_support import noted, scores, study_of, styles, summary, write_run
 
 from mmdqn_tools.report.command import Args, report
 from mmdqn_tools.report.figures import diagnostic_figures, layout
@@ -23,7 +23,7 @@ def write_diagnosed(name, lines, algorithm="mm_dqn_atari", layers="", period=100
 def drawn(study):
     """Each figure's lines, by the title of their panel and their label."""
     with matplotlib.style.context(layout.STYLE):
-        figures = dict(diagnostic_figures.draw(study.plotted["diagnostics"], layout.styles(list(study.labels), study.labels)))
+        figures = dict(diagnostic_figures.draw(study.plotted["diagnostics"], styles(list(study.labels), study.labels)))
     return {
         name: {
             (" ".join(ax.get_title().split()), line.get_label()): line.get_xydata().tolist()
@@ -71,8 +71,8 @@ def test_seeds_with_other_snapshots_are_interpolated_and_named():
     write_diagnosed("b", ["300,,13,,,,,,", "600,,16,,,,,,"], seed=2)
     study = study_of()
     rows = study.plotted["diagnostics"][["step", "mean", "lowest", "highest", "seeds"]].to_numpy().tolist()
-    assert rows == [[200, 2, 2, 2, 1], [300, 8, 3, 13, 2], [600, 11, 6, 16, 2]]
-    assert noted(study, "fewer than its 2 seeds")
+    assert rows == [[300, 8, 3, 13, 2], [600, 11, 6, 16, 2]]
+    assert noted(study, "A line ends where one of its seeds does")
 
 
 def test_diagnostics_measured_with_different_settings_are_named():
@@ -102,7 +102,7 @@ def test_a_file_that_a_spreadsheet_saved_again_reads_the_same():
     path = write_diagnosed("a", ["500,0,1.5,2,-0.5,0.25,,,,1.5E-05,0.25"], layers=LAYERS) / "diagnostics.csv"
     clean = study_of().plotted["diagnostics"]
     path.write_text("My run\n\n" + path.read_text().replace(",", ";").replace(".", ",").replace("_", " ").title())
-    assert len(clean) == 6 and study_of().plotted["diagnostics"].equals(clean)
+    assert len(clean) == 7 and study_of().plotted["diagnostics"].equals(clean)
 
 
 def test_the_copies_gap_is_drawn_beside_the_targets_for_the_files_that_have_it():
@@ -112,7 +112,7 @@ def test_the_copies_gap_is_drawn_beside_the_targets_for_the_files_that_have_it()
     lines = drawn(study)["diagnostics_target"]
     assert lines["Stored copies' gap", "MM-DQN"] == [[500, 7], [1000, 8]] and ("Stored copies' gap", "old") not in lines
     assert lines["Target gap", "old"] == [[500, -1], [1000, -2]]
-    _, figure = next(diagnostic_figures.draw(study.plotted["diagnostics"], layout.styles(list(study.labels))))
+    _, figure = next(diagnostic_figures.draw(study.plotted["diagnostics"], styles(list(study.labels))))
     (low, high), beside = (ax.get_ylim() for ax in figure.axes[:2])
     assert (low, high) == beside and low < -4 and high > 8
 
@@ -137,5 +137,11 @@ def test_the_shift_is_taken_in_each_seed_before_its_band():
 def test_a_panel_without_a_line_says_so():
     write_diagnosed("a", ["500,,,,,,-3,,,-1", "1000,,,,,,4,,,5"], layers=",newest_gap")
     write_diagnosed("b", ["500,,,,,,-1,,", "1000,,,,,,-2,,"], game="Qbert")
-    _, figure = next(diagnostic_figures.draw(study_of().plotted["diagnostics"], layout.styles(["mm_dqn_atari"])))
+    _, figure = next(diagnostic_figures.draw(study_of().plotted["diagnostics"], styles(["mm_dqn_atari"])))
     assert [[text.get_text() for text in ax.texts] for ax in figure.axes] == [[], [], [], ["not measured"]]
+
+
+def test_the_scores_of_snapshots_are_drawn_over_training():
+    write_diagnosed("a", ["500,1,,,,,,,", "1000,10,,,,,,,"], seed=1)
+    write_diagnosed("b", ["500,3,,,,,,,", "1000,20,,,,,,,"], seed=2)
+    assert drawn(study_of())["evaluation_curves"] == {("Pong", "MM-DQN"): [[500, 2], [1000, 15]]}

@@ -28,13 +28,13 @@ def table_captions():
 
 def test_the_ranking_follows_the_kind_of_score_and_says_which():
     write_evaluated("a1", [1, 2, 9], seed=1)
-    write_evaluated("a2", [6, 6, 6], seed=2, trained=[(100, 3)])  # no playthrough ended in its final window
+    write_evaluated("a2", [6, 6, 6], seed=2, trained=[(100, 3)])  # no episode ended in its final window
     write_evaluated("b", [7, 8, 9], algorithm="b", trained=[(950, 10)])
     study = study_of(scores="evaluation")
     assert study.all_means.loc["Pong"].to_dict() == {"dqn_atari": 5, "b": 8} and not noted(study, "final window")
     assert summary()["algorithms"]["b"]["first_places"] == 1
     assert summary()["scores"] == {"kind": "evaluation", "epsilon": 0.05, "games": 3}
-    assert sum("from evaluation: the mean of 3 playthroughs at epsilon 0.05" in line for line in table_captions()) == 2
+    assert sum("from evaluation: the mean of 3 episodes at epsilon 0.05" in line for line in table_captions()) == 2
 
     assert study_of().all_means.loc["Pong"].to_dict() == {"dqn_atari": 50, "b": 10}
     assert summary()["scores"] == {"kind": "training", "epsilon": None, "games": None}
@@ -46,10 +46,10 @@ def test_the_ranking_follows_the_kind_of_score_and_says_which():
     [
         (lambda path: path.unlink(), "has no evaluation.csv"),
         (lambda path: path.with_name("x.cleanrl_model").write_bytes(b"trained again"), "from other weights"),
-        (lambda path: path.write_text(path.read_text().replace("0.05", "0.5")), "2 playthroughs at epsilon 0.5"),
+        (lambda path: path.write_text(path.read_text().replace("0.05", "0.5")), "2 episodes at epsilon 0.5"),
         (lambda path: path.write_text(path.read_text().replace("0.05", "0.5", 1)), "not of one evaluation"),
-        (lambda path: path.write_text(path.read_text().partition("\n2,")[0]), "each of its 2 playthroughs once"),
-        (lambda path: path.write_text(path.read_text().replace("\n2,", "\n1,")), "each of its 2 playthroughs once"),
+        (lambda path: path.write_text(path.read_text().partition("\n2,")[0]), "each of its 2 episodes once"),
+        (lambda path: path.write_text(path.read_text().replace("\n2,", "\n1,")), "each of its 2 episodes once"),
         (lambda path: path.write_text(path.read_text().replace(",99,", ",,")), "lacks a score"),
         (lambda path: path.write_text(""), "damaged"),
     ],
@@ -85,7 +85,7 @@ def test_published_scores_stand_beside_evaluated_ones():
     assert all("from evaluation" in line and "from a CSV file are raw" in line for line in table_captions())
 
 
-def test_a_run_that_ended_no_playthrough_in_training_still_gets_its_report():
+def test_a_run_that_ended_no_episode_in_training_still_gets_its_report():
     write_evaluated("a", [1, 2], trained=[])
     assert scores(report(Args((Path("runs"),), Path("out"), scores="evaluation"))) == {"Pong": 1.5}
 

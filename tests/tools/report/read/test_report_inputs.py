@@ -117,7 +117,7 @@ def test_a_seed_for_each_run_is_no_gap():
 def test_the_terminal_sums_up_notes_of_one_kind(capsys):
     table = write_table(rows(("Pong", "a", 0, 1), *(("Pong", "a", seed, "") for seed in range(1, 201))))
     with mock.patch.object(output, "write_figures", return_value=[]):
-        main([table, "--out", "out"])
+        main([table, "--out", "out", "--scale", "raw"])
     printed = capsys.readouterr().out
     assert printed.count("No score") == 3 and "197 more rows without a score" in printed and "one algorithm" in printed
     assert (

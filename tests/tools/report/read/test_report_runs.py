@@ -161,7 +161,7 @@ def test_a_run_that_never_learned_is_left_out():
     write_run("barely", [(900, 99)], algorithm="c", args={"learning_starts": 990})
     study = study_of()
     assert study.algorithms == ["dqn_atari"] and noted(study, "random is left out: it ends before learning starts")
-    assert noted(study, "barely is left out: its last playthrough ends before")
+    assert noted(study, "barely is left out: its last episode ends before")
     with pytest.raises(SystemExit, match="learned is left out: it ends before learning starts, at --learning-starts 500"):
         study_of(until=450)
 

@@ -42,7 +42,7 @@ def test_what_cannot_be_raw_is_refused(text):
     "text",
     [
         "game,A,B\nPong,0.5,21\nBoxing,1.2,3\nTennis,-0.5,0\n",
-        "game,stuck,untrained\nSeaquest,0,20\n",
+        "game,stuck,untrained\nSeaquest,0,60\n",
         "game,A,stuck\nQbert,9000,0\nSeaquest,2000,20\nAlien,1500,140\nSkiing,-13000,-30000\nKrull,8000,1000\n",
     ],
 )
@@ -64,3 +64,11 @@ def test_each_file_may_have_its_scale_and_curves_and_spreads_follow_it():
     assert "Left out of 0.csv, for lack of human and random scores: ElevatorAction." in notes
     with pytest.raises(SystemExit, match="once for each"):
         read_inputs(paths, None, ["percent", "raw"], (), [])
+
+
+def test_a_table_that_could_as_well_be_normalised_needs_its_scale():
+    table = write_table("game,DQN,Rainbow\nPong,1.14,1.18\nBoxing,7.3,8.3\nBreakout,13.3,14.4\nFreeway,1.04,1.15\n")
+    with pytest.raises(SystemExit, match="could be in the game's points or be human-normalised.*--scale"):
+        study_of(table, scale=())
+    assert study_of(table, scale=("human-normalised",)).tables["iqm"]["iqm"][0] == pytest.approx((1.14 + 7.3) / 2)
+    assert read_csv(Path(write_table("game,DQN\nPong,19\nBoxing,7.3\n")), None, [])[0].score == 19

@@ -1,14 +1,12 @@
 """The report says what produced each number: which script, which flags, which protocol and which folder."""
 
 import csv
-import hashlib
 import os
 import re
 from pathlib import Path
 
 import pytest
-from report_support import noted, scores, study_of, summary, write_run
-from support import ROOT
+from report_support import noted, scores, study_of, summary, write_run, write_table
 from torch.utils.tensorboard import SummaryWriter
 
 from mmdqn_tools.report.notes import summed_up
@@ -45,18 +43,18 @@ def test_runs_of_another_version_are_refused_or_pooled(version, shown, game):
     run("odd", seed=4, script_hash=version, game=game)
     with pytest.raises(SystemExit, match=f"(?s)--pool-versions.*{shown}: odd; usual: 0, 1, 2"):
         study_of()
-    study = study_of(pool_versions=True)
+    study = study_of(pool_versions=())
     assert len(study.results) == 4 and noted(study, "Different versions of x.py", f"{shown}: odd")
 
 
 def test_the_unedited_releases_are_one_version():
-    installed = hashlib.sha256((ROOT / "dqn_atari.py").read_bytes()).hexdigest()[:12]
-    for seed, script_hash in enumerate([None, "c0c64ac4b8d3", "f9afb8958bc1", installed]):
-        run(str(seed), seed=seed, script="dqn_atari", script_hash=script_hash, earlier_setups=earlier((None, 100)))
+    later = dict(script_hash="of a later release", code_version="unknown here", training_version=1)
+    for seed, code in enumerate([{}, dict(script_hash="c0c64ac4b8d3"), dict(script_hash="4e21ea48208a"), later]):
+        run(str(seed), seed=seed, script="dqn_atari", earlier_setups=earlier((None, 100)), **code)
     study = study_of()
     assert len(study.results) == 4 and not noted(study, "version")
     run("edited", seed=9, script="dqn_atari", script_hash="edit")
-    with pytest.raises(SystemExit, match="edit: edited; unedited: 0, 1, 2, 3"):
+    with pytest.raises(SystemExit, match="edit: edited; dqn_atari_v1: 0, 1, 2, 3"):
         study_of()
 
 
@@ -66,11 +64,11 @@ def test_a_flag_that_a_run_does_not_record_is_no_difference():
     run("3", 6, seed=3, script_hash="new", args={"noise": 0})
     with pytest.raises(SystemExit, match="new: 3; old: 1, 2"):
         study_of()
-    study = study_of(pool_versions=True)
+    study = study_of(pool_versions=())
     assert scores(study) == {"Pong": 3} and not noted(study, "settings")
     run("4", 7, seed=4, script_hash="new", args={"noise": 0})
     run("0", 99, seed=0, script_hash="new", args={"noise": 1})
-    study = study_of(pool_versions=True)
+    study = study_of(pool_versions=())
     assert scores(study) == {"Pong": 4} and noted(study, "0 is left out", "noise 1 against 0")
 
 
@@ -82,10 +80,9 @@ def test_algorithms_of_one_script_are_named_if_it_changed_between_them():
     assert noted(study_of(), "share mine.py", "(a: old; b: new)")
 
 
-@pytest.mark.parametrize(
-    "flag, file", [("load_model", "{}.pt"), ("teacher", "/home/ada/{}.pt"), ("teacher", r"C:\ada\{}"), ("teacher", "~ada{}")]
-)
-def test_four_seeds_with_a_file_each_stay_four(flag, file):
+@pytest.mark.parametrize("file", ["{}.pt", "/home/ada/{}.pt"])
+def test_four_seeds_that_start_from_a_model_each_stay_four(file):
+    flag = "load_model"
     for seed in range(1, 5):
         run(str(seed), seed, seed=seed, args={flag: file.format(seed), "many": ["/home/ada"], "share": "1/2"})
     run("from scratch", 99, seed=5, args={flag: None})
@@ -189,3 +186,34 @@ def test_no_source_and_no_note_leads_above_its_input():
     results = read_inputs(paths, None, (), (), notes)
     assert [run.source for run in results] == ["input 1/same", "input 2/same", "alone", "scores.csv, line 2"]
     assert len(notes) == 5 and not re.search("ada|runs/|batch|empty", " ".join(notes))
+
+
+@pytest.mark.parametrize("values", [("facebook/dino", "openai/clip"), ("/home/ada/1", "/home/ada/2"), (r"C:\ada", "~ada")])
+def test_runs_with_other_paths_in_a_flag_are_not_seeds_of_one_algorithm(values):
+    for seed, value in enumerate([values[0], values[0], values[1]]):
+        run(str(seed), 2**seed, seed=seed, args={"encoder": value})
+    study = study_of()
+    assert scores(study) == {"Pong": 1.5} and noted(study, "2 is left out", "encoder") and not noted(study, "ada")
+
+
+def test_versions_are_pooled_only_for_the_algorithms_that_are_named():
+    for algorithm in "ab":
+        for seed in (1, 2):
+            run(f"{algorithm}{seed}", algorithm=algorithm, seed=seed, script_hash=f"hash{seed}")
+    with pytest.raises(SystemExit, match="trained b") as refusal:
+        study_of(pool_versions=("a",))
+    assert "trained a" not in refusal.value.code and len(study_of(pool_versions=("a", "b")).results) == 4
+
+
+@pytest.mark.parametrize("path", ["../home/ada/m.pt", "models/ada/m.pt", "/home/ada/m.pt"])
+def test_a_label_in_which_an_earlier_sweep_put_a_path_names_no_folder(path):
+    label = f"dqn_atari+load_model={path.replace('/', '_')}"
+    for seed in (1, 2):
+        run(f"Pong__{label}__{seed}", algorithm=label, seed=seed, args={"load_model": path}, finished=seed == 1)
+    assert len(study_of().results) == 1
+    assert not [file for file in Path("out").rglob("*.*") if re.search(r"[\W_]ada[\W_]", file.read_text("utf-8"))]
+
+
+def test_only_an_atari_id_has_a_protocol():
+    study = study_of(write_table("game,a\nMountainCar-v0,-110\nPongNoFrameskip-v4,19\n"))
+    assert not noted(study, "sticky")

@@ -59,7 +59,9 @@ def test_a_sign_test_is_printed_once_it_could_be_significant(games, counts):
     assert ("two-sided" in page()) == ("two-sided" in Path("out/preview.tex").read_text("utf-8")) == (games == 6)
 
 
-@pytest.mark.parametrize("games, seeds, shown", [(1, 3, ["Mean"]), (2, 2, ["IQM", "Mean"]), (3, 2, ["Median", "IQM", "Mean"])])
+@pytest.mark.parametrize(
+    "games, seeds, shown", [(1, 3, ["Mean"]), (2, 2, ["IQM", "Mean"]), (3, 2, ["Median", "IQM", "Mean", "Optimality gap"])]
+)
 def test_no_two_aggregates_are_the_same(games, seeds, shown):
     study = study_with(games, seeds)
     assert (

@@ -10,7 +10,7 @@ from pathlib import Path
 import matplotlib.style
 import pytest
 from matplotlib.text import Text
-from report_support import HEADER, noted, study_of, summary, write_run, write_table
+from report_support import HEADER, noted, study_of, styles, summary, write_run, write_table
 from support import ROOT
 
 from mmdqn_tools import ALGORITHMS
@@ -103,8 +103,8 @@ def test_figures_have_a_papers_width_type_and_fonts_and_one_colour_for_each_algo
     monkeypatch.setattr(figures, "draw", lambda study: (drawn.update([pair]) or pair for pair in draw(study)))
     study = report(Args((Path("runs"),), Path("out"), final_window=50_000, zoo=True, baseline="PQN"))
     assert set(drawn) == {"iqm", "probability", "profile", "iqm_curve", "learning_curves", "figure3", "figure4"}
-    assert all(path.stat().st_size for path in output.output_files(Path("out")) if "diagnostics" not in path.name)
-    colours = set()
+    assert all(path.stat().st_size for path in output.output_files(Path("out")) if not re.match("diag|eval|hours", path.name))
+    colours, own = set(), r"_my $\own$ 猫"
     for name, figure in drawn.items():
         pdf = Path(f"out/figures/{name}.pdf").read_bytes()
         assert b"/FontFile2" in pdf and b"/Type3" not in pdf
@@ -112,7 +112,7 @@ def test_figures_have_a_papers_width_type_and_fonts_and_one_colour_for_each_algo
         assert min(text.get_fontsize() for text in figure.findobj(Text) if text.get_text()) >= 7
         lines = [line for ax in figure.axes for line in ax.lines if not line.get_label().startswith("_child")]
         colours |= {(line.get_label(), line.get_color()) for line in lines}
-    assert colours == {("PQN", "#CC79A7"), (r"_my $\own$ 猫", "#000000"), ("RL Zoo DQN", "#BBBBBB")}
+    assert colours == {("PQN", "#CC79A7"), (own, styles([own])[own]["color"]), ("RL Zoo DQN", "#BBBBBB")}
     assert noted(study, "font lacks", "猫")
 
     landmark = drawn["learning_curves"].axes[2].lines[-1].get_xydata()
@@ -124,13 +124,13 @@ def test_the_curves_of_57_games_fit_one_page():
     for game in GAME_SETS["atari57"]:
         write_run(game, [(500, 1), (950, 2)], game=game)
     with matplotlib.style.context(layout.STYLE):
-        name, figure = next(game_figures.draw(study_of(), layout.styles(["dqn_atari"])))
+        name, figure = next(game_figures.draw(study_of(), styles(["dqn_atari"])))
     assert name == "learning_curves" and len(figure.axes) == 57
     assert figure.get_figwidth() == 6.75 and figure.get_figheight() <= 8.3
 
 
 def test_a_published_label_takes_its_scripts_colour():
-    assert layout.styles(["x", "MM-DQN"])["MM-DQN"] == layout.styles(ALGORITHMS)["mm_dqn_atari"]
+    assert styles(["x", "MM-DQN"])["MM-DQN"] == styles(ALGORITHMS)["mm_dqn_atari"]
 
 
 @pytest.mark.slow
