@@ -19,7 +19,7 @@ from mmdqn_tools.check.refusals import NotCapturable, refusal_of_function, refus
 
 SetAttribute = Callable[[Any, str, Any], None]
 
-# Tensors of no dimension that were made without a device. Beside a GPU's tensors, such a one counts as a Python number.
+# Tensors of no dimension that were made without a device, or with "cpu". A graph takes each for a Python number.
 host_scalars = WeakIdKeyDictionary()
 
 
@@ -92,7 +92,7 @@ def note_host_scalars(set_attribute: SetAttribute) -> None:
     def noting(make: Callable[..., Tensor]) -> Callable[..., Tensor]:
         @functools.wraps(make)
         def wrapper(*args: Any, **kwargs: Any) -> Tensor:
-            makers_on_host.append(kwargs.get("device") is None)
+            makers_on_host.append(kwargs.get("device") in (None, "cpu"))
             try:
                 tensor = make(*args, **kwargs)
             finally:

@@ -44,10 +44,9 @@ class Table:
         except ValueError as error:  # it may hold rows whose weights are gone
             raise UserError(f"{error}. Mend it, or move it away.") from error
         has_snapshots = bool(runs.snapshots(run))
-        own_code = [
-            Origin(script=setup.get("script_hash") or "", version=version_of(run, setup)) for setup in setups_of(config)
-        ]
-        codes = [origin._replace(run="", weights="") for origin in self.origins.values()] + own_code
+        codes = [origin._replace(run="", weights="") for origin in self.origins.values()]
+        for setup in [] if self.flags.script else setups_of(config):
+            codes.append(Origin(script=setup.get("script_hash") or "", version=version_of(run, setup)))
         for step, row in stored.table.to_dict("index").items():
             origin = stored.origin(step)
             is_foreign = difference(origin, Origin(run_id(config)))

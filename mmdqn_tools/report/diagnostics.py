@@ -54,7 +54,7 @@ def diagnostics_table(runs: Sequence[Result], band: Band, notes: list[str]) -> p
             if seeds := [seed[measure].dropna() for seed in measured if measure in seed and seed[measure].notna().any()]:
                 points = over_seeds(seeds, band)
                 tables.append(points.assign(game=game, algorithm=algorithm, measure=measure))
-                is_uneven |= len(seeds) < len(cell) or len(points) < max(map(len, seeds))
+                is_uneven |= len(seeds) < len(cell) or any(not seed.index.isin(points["step"]).all() for seed in seeds)
         if is_uneven:
             text = f"The seeds of {algorithm} on {game} have uneven diagnostics. A line ends where one of its seeds does."
             notes.append(Note(text, "diagnostics with uneven seeds"))

@@ -210,6 +210,6 @@ def test_a_run_folder_of_an_earlier_format_resumes(script, number, capsys):
     folder = Path(script.__name__)
     flags, logged = json.loads((folder / "config.json").read_text())["args"], games(folder)
     assert len(evaluate.evaluate(evaluate.Args(folder, games=1, epsilon=1))) == 1
-    script.train(script.Args(**flags))
+    script.train(script.Args(**flags | {"stop_at": None}))
     assert "from step 240" in capsys.readouterr().out
     assert logged and games(folder)[: len(logged)] == logged and json.loads((folder / "config.json").read_text())["finished"]

@@ -23,7 +23,7 @@ def write_diagnosed(name, lines, algorithm="mm_dqn_atari", layers="", period=100
 def drawn(study):
     """Each figure's lines, by the title of their panel and their label."""
     with matplotlib.style.context(layout.STYLE):
-        figures = dict(diagnostic_figures.draw(study.plotted["diagnostics"], styles(list(study.labels), study.labels)))
+        figures = dict(diagnostic_figures.draw(study.plotted["diagnostics"], styles(study.labels)))
     return {
         name: {
             (" ".join(ax.get_title().split()), line.get_label()): line.get_xydata().tolist()
