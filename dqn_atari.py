@@ -282,8 +282,8 @@ class ReplayBuffer:
         previous = self.steps[row - 1]
         starts_a_life = previous["terminated"] | previous["truncated"]
         life_start = np.where(starts_a_life, self.count, previous["life_start"])
-        self.frames[row] = obs[:, -1]
-        self.steps[row] = list(zip(actions, rewards, terminated, truncated, life_start, strict=True))
+        self.frames[row].copy_(obs.select(1, -1))
+        self.steps[row] = list(zip(actions, rewards, terminated, truncated, life_start, strict=False))  # strict is slow
         self.count += 1
 
     def oldest(self) -> int:
@@ -762,8 +762,8 @@ def check_memory(args: Args, is_on_host: bool = True) -> None:
     """Exit now if the run would outgrow its memory later. A GPU reserves a buffer's frames at once."""
     needed, limit = memory_needed(args) / 1e9, memory_limit() / 1e9
     if is_on_host and needed > limit:
-        sizes = vars(args).keys() & {"buffer_size", "memory_size", "num_steps", "num_envs"}
-        costliest = min(sorted(sizes), key=lambda name: memory_needed(Args(**vars(args) | {name: vars(args)[name] // 2 or 1})))
+        halves: Any = {name: {name: x // 2 or 1} for name, x in vars(args).items() if type(x) is int and "total" not in name}
+        costliest = min(halves, key=lambda name: memory_needed(Args(**vars(args) | halves[name])))
         allowed = f"the machine, container or job allows {limit:.1f} GB"
         sys.exit(f"error: this run needs {needed:.1f} GB of memory, and {allowed}. Lower {flag(costliest)}")
 
@@ -1013,7 +1013,7 @@ CODE_VERSION = hashlib.sha256(OUTLINES.encode()).hexdigest()[:12]  # what they m
 
 # A script with its version among the seals is unedited, and resumes the runs of every release with its training version.
 TRAINING_VERSION = 1  # rises when results change
-SEALS = "c98ff15aa007 3f91378ecb00 7b14e66d1bd5 bdaca11dee3a 83df114449f8"  # written by `make seal`
+SEALS = "1de8d8276d18 b5456154be01 555cadc47750 7daf4bfe8041 bc64a1b56d6f"  # written by `make seal`
 RELEASED = """3e419fc6d1ac 3218fb8cfd69 25560ad1e754 b48bd5426d0b 568d5c41b105 c0c64ac4b8d3 f57321b425f2 84dcb8afae6e
     cc9906b332b0 622d35c6536c f9afb8958bc1 c1f1c539fcb8 37b57483f3af fa0b610f3e2b b7caf8f75fd4 4e21ea48208a cba3a8cdde46
     502aac5a31c6 7c9037b917f3 4da38376a0e7""".split()  # frozen: these had training version 1, but did not record it

@@ -36,7 +36,8 @@ class Agent:
 
 def as_type(kind: Any, value: Any) -> Any:
     """The reverse of runs.as_recorded."""
-    origin, inner = typing.get_origin(kind) or kind, typing.get_args(kind)
+    origin: Any = typing.get_origin(kind) or kind
+    inner = typing.get_args(kind)
     if origin is typing.Annotated:
         return as_type(inner[0], value)
     if origin in (typing.Union, UnionType):

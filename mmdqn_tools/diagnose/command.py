@@ -81,7 +81,8 @@ def plan(folder: Path, args: Args, failures: Failures) -> tuple[Table, list[Task
 def play(agent: Agent, games: int, args: Args) -> Experience:
     seed_global_generators(args.seed)
     with agent.make_env(args.seed) as env:
-        return experience(play_steps(agent.network, env, args.epsilon, args.seed), games, STATES, args.seed)
+        seen = experience(play_steps(agent.network, env, args.epsilon, args.seed), games, STATES, args.seed)
+    return seen
 
 
 @torch.no_grad()

@@ -29,7 +29,7 @@ class Study:
         except (ValueError, KeyError, TypeError) as error:
             raise UserError(f"{path} is damaged ({error!r:.100}). Delete it, and type the whole command.") from error
 
-    def commands_for(self, given: dict[str, list[str]]) -> list[Command]:
+    def commands_for(self, given: dict[str, Any]) -> list[Command]:
         """Naming no labels means all of the study's, but for those whose folders have all been deleted."""
         if self.commands and given.keys().isdisjoint(LABELS):
             present = set(map(label_of, self.out.glob("*__*__*")))
@@ -43,7 +43,7 @@ class Study:
             raise UserError(f"--games is needed, as {self.out} holds no study.json of an earlier command")
         return [dataclasses.replace((alike or self.commands or [Command()])[-1], **given | labels)]
 
-    def plan(self, given: dict[str, list[str]], stop_at: int | None) -> list[Job]:
+    def plan(self, given: dict[str, Any], stop_at: int | None) -> list[Job]:
         """Where two commands disagree about a label, the later one counts."""
         jobs = []
         for command in self.commands_for(given):
