@@ -8,19 +8,9 @@ import pandas as pd
 
 from mmdqn_tools import UserError, runs
 from mmdqn_tools.diagnose.targets import Rule
+from mmdqn_tools.measurement import stored as files
 from mmdqn_tools.measurement.batch import Flags
-from mmdqn_tools.measurement.stored import (
-    COPY_MEASURES,
-    DIAGNOSTICS,
-    MEASURES,
-    ORIGINS,
-    SETTINGS,
-    Diagnostics,
-    Origin,
-    difference,
-    read_diagnostics,
-    run_id,
-)
+from mmdqn_tools.measurement.stored import DIAGNOSTICS, ORIGINS, SETTINGS, Diagnostics, Origin, difference, read_diagnostics
 from mmdqn_tools.versions import setups_of, version_of
 
 
@@ -49,7 +39,7 @@ class Table:
             codes.append(Origin(script=setup.get("script_hash") or "", version=version_of(run, setup)))
         for step, row in stored.table.to_dict("index").items():
             origin = stored.origin(step)
-            is_foreign = difference(origin, Origin(run_id(config)))
+            is_foreign = difference(origin, Origin(files.run_id(config)))
             if not has_snapshots and not is_foreign and step in self.origins:
                 if difference(origin, Origin(weights=self.origins[step].weights)):
                     del self.origins[step]  # the row is of a deleted snapshot, which held more than the final model does
@@ -101,7 +91,7 @@ class Table:
 
     def write(self) -> None:
         table = pd.DataFrame([{"global_step": step} | row for step, row in sorted(self.rows.items())])
-        columns = dict.fromkeys(["global_step", "score", *MEASURES, *COPY_MEASURES, *table.columns])
+        columns = dict.fromkeys(["global_step", "score", *files.MEASURES, *files.COPY_MEASURES, *table.columns])
         games = min((record["games"] for record in self.records.values()), default=self.flags.games)
         texts = {
             DIAGNOSTICS: table.reindex(columns=list(columns)).to_csv(index=False),

@@ -106,9 +106,8 @@ def report(args: Args) -> Study:
 
     baseline = spelled_as_in(scored, "--baseline", args.baseline, Args.baseline)
     focus = spelled_as_in(scored, "--focus", args.focus, Args.focus)
-    extras = Extras(
-        labels, diagnosed, args.until, args.zoo, evaluation, args.scalars, colours, Smoothing(args.bins, args.band)
-    )
+    smoothing = Smoothing(args.bins, args.band)
+    extras = Extras(labels, diagnosed, args.until, args.zoo, evaluation, args.scalars, colours, smoothing)
     study = Study(scored, baseline, focus, notes, extras)
     write_report(study, args.out)
     return study

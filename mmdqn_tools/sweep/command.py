@@ -33,12 +33,8 @@ from mmdqn_tools.sweep.study import LABELS, Study
 @dataclass
 class Args:
     out: Path  # receives a folder for each run
-    games: tuple[str, ...] | None = (
-        None  # names, ids such as ALE/Pong-v5, or sets: figure4 paper14 atari5 atari10 atari100k atari57
-    )
-    algorithms: tuple[str, ...] | None = (
-        None  # names of the five, or paths of your own; a new study has all, unless --variants
-    )
+    games: tuple[str, ...] | None = None  # names, ids such as ALE/Pong-v5, or sets: figure4 paper14 atari{5,10,57,100k}
+    algorithms: tuple[str, ...] | None = None  # names of the five, or your own files; a new study without --variants has all
     seeds: tuple[int, ...] | None = None  # the same for every algorithm and game; a new study has 1 to 4
     vary: tuple[str, ...] | None = None  # ablations such as memory-size=1,5,10; each combination gets its own label
     parallel: int | None = None  # most runs at a time; by default one per GPU, one without a GPU, and all on Slurm
@@ -90,10 +86,8 @@ def warn_of_late_learning(jobs: Sequence[Job]) -> None:
 
 def say_what_is_taken(study: Study, given: dict[str, list]) -> None:
     for command in study.planned if study.commands else []:
-        parts = {
-            name: list(map(str, words)) for name, words in vars(command).items() if words and name not in (*given, "labels")
-        }
-        if parts:
+        taken = vars(command).keys() - {*given, "labels"}
+        if parts := {name: list(map(str, words)) for name, words in vars(command).items() if words and name in taken}:
             words = [word for name in parts for word in ("--" if name == "flags" else flag(name), *parts[name])]
             print(f"# From the study: {shlex.join(words)}")
 

@@ -60,8 +60,8 @@ def field_name(word: str, defaults: dict[str, Any], unknown: str = NONE_TAKES) -
     return name
 
 
-def group_flags(words: Sequence[str], defaults: dict[str, Any], unknown: str | None) -> Flags:
-    """`unknown` begins the refusal of a flag that is not among the defaults. With None, such a flag is dropped."""
+def group_flags(words: Sequence[str], defaults: dict[str, Any], unknown: str = NONE_TAKES, inherited: bool = False) -> Flags:
+    """`unknown` begins the refusal of a flag that is not among the defaults. One inherited from a study is dropped."""
     groups: list[list[str]] = []
     for word in words:
         if word.startswith("--"):
@@ -70,9 +70,9 @@ def group_flags(words: Sequence[str], defaults: dict[str, Any], unknown: str | N
             groups[-1].append(word)
         else:
             sys.exit(f"error: expected a script's flag after --, not {word!r}")
-    if unknown is None:
+    if inherited:
         groups = [group for group in groups if {field_of(group[0]), field_of(group[0]).removeprefix("no_")} & defaults.keys()]
-    return {field_name(group[0], defaults, str(unknown)): group for group in groups}  # the last one counts, as in the scripts
+    return {field_name(group[0], defaults, unknown): group for group in groups}  # the last one counts, as in the scripts
 
 
 def in_label(name: str, value: str, out: Path) -> str:

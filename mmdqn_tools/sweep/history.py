@@ -79,20 +79,15 @@ def with_its_code(job: Job, past: Past, accept_change: bool) -> Job:
         return job
     kept = kept_code(job.folder, past.record)
     if kept and (kept.path.parent != job.folder or len(job.code.files) == 1):  # format 1 keeps no modules
-        return (
-            job if kept.hash == job.code.hash else dataclasses.replace(with_own_defaults(job, past), code=kept, is_kept=True)
-        )
-    if not is_same:
-        sys.exit(
-            f"error: {job.code.file_name} has changed since the run in {job.folder} began, which lacks a whole copy. {WAYS_ON}"
-        )
+        if kept.hash != job.code.hash:
+            return dataclasses.replace(with_own_defaults(job, past), code=kept, is_kept=True)
+    elif not is_same:
+        sys.exit(f"error: {job.code.file_name} has changed, and the run in {job.folder} lacks a whole copy. {WAYS_ON}")
     return job
 
 
 def refuse_to_mix(job: Job, other: Past) -> None:
-    lines = [
-        f"error: {job.folder.name} would mix two versions under the label {job.label!r}: {other.folder.name} has other code."
-    ]
+    lines = [f"error: {job.folder.name} would mix two versions under the label {job.label!r}: see {other.folder.name}."]
     kept = kept_code(other.folder, other.record)
     if kept:
         lines.append(f"This shows the change: {diff_command(kept, job.code)}")
@@ -106,9 +101,7 @@ def refuse_other_flags(job: Job, others: Sequence[Past]) -> None:
     """A run that has started answers to its own flags, and any other to its label's."""
     if saved := saved_config(job.folder):
         if saved["script"] != job.code.name:
-            sys.exit(
-                f"error: {job.folder} holds a run of {saved['script']}, not of {job.code.name}. Use another label or --out."
-            )
+            sys.exit(f"error: {job.folder} holds a run of {saved['script']}, not of {job.code.name}. Use another label.")
         if changes := job.changes_from(job.defining | saved["args"]):
             sys.exit(f"error: the run in {job.folder} was started with {changes}. Restore that, or use another --out.")
     elif others and all(job.changes_from(other.record["args"], but=PER_RUN) for other in others):
@@ -152,8 +145,6 @@ def resumed(jobs: Sequence[Job], out: Path, accept_change: bool) -> list[Job]:
     jobs = [fitted(job, pasts.get(job.folder), under_way[job.label], accept_change) for job in jobs]
     changed = [label for label, code in codes.items() if not all(code.has_version(past.version) for past in under_way[label])]
     if changed and not accept_change:
-        print(
-            f"note: the runs of {', '.join(changed)} keep their own code, as the script has changed. {WAYS_ON}",
-            file=sys.stderr,
-        )
+        labels = ", ".join(changed)
+        print(f"note: the runs of {labels} keep their own code, as the script has changed. {WAYS_ON}", file=sys.stderr)
     return jobs

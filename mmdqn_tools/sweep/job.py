@@ -79,9 +79,8 @@ class Job:
         """The flags that define the run and that differ from these, in words. Empty if none does."""
         names = [name for name in self.defining if name in flags and name not in but]
         old, new = runs.as_recorded([[values[name] for name in names] for values in (flags, self.settings)])
-        return ", ".join(
-            f"{flag(name)} {was} (now {now})" for name, was, now in zip(names, old, new, strict=True) if was != now
-        )
+        changes = zip(map(flag, names), old, new, strict=True)
+        return ", ".join(f"{name} {was} (now {now})" for name, was, now in changes if was != now)
 
     def is_taken(self) -> bool:
         """Whether another command has trained another experiment in its folder."""

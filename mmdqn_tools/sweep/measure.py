@@ -99,7 +99,5 @@ def measure(jobs: Sequence[Job], at_once: int, gpus: Sequence[str], cores: int, 
                     results.append(speeds)
                     del running[slot]
                 elif has_ended:
-                    sys.exit(
-                        f"error: {trial.label} cannot be measured, as it ended before it had logged {TAG} twice in learning"
-                    )
+                    sys.exit(f"error: {trial.label} cannot be measured: it ended before it logged {TAG} twice in learning")
     return Speeds(*map(fmean, zip(*results, strict=True)))

@@ -10,7 +10,6 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 
 from mmdqn_tools import runs
-from mmdqn_tools.machine import usable_memory
 from mmdqn_tools.scripts import one_of_the_five
 from mmdqn_tools.sweep.job import Job
 from mmdqn_tools.sweep.slurm import sbatch
@@ -101,12 +100,10 @@ def check_memory(jobs: Sequence[Job], slots: int, gpus: Sequence[str]) -> None:
     needed = psutil.Process().memory_full_info().uss  # the sweep's own
     needed += sum(largest((host_bytes(job, bool(gpus)) for job in jobs), slots))
     needed += sum(largest((job.needs.filled for job in jobs if buffer_place(job, bool(gpus)) == "auto"), left_out))
-    limit, limit_name = usable_memory()
-    if needed > limit:
-        sys.exit(
-            f"error: the sweep and {slots} run(s) at a time need {needed / 1e9:.1f} GB of memory; {limit_name} is "
-            f"{limit / 1e9:.1f} GB. Lower --parallel, or the scripts' --buffer-size or --memory-size."
-        )
+    if needed > (limit := one_of_the_five("dqn_atari").memory_limit()):
+        allowed = f"the machine, container or job allows {limit / 1e9:.1f} GB"
+        advice = "Lower --parallel, or the scripts' --buffer-size or --memory-size."
+        sys.exit(f"error: the sweep and {slots} run(s) at a time need {needed / 1e9:.1f} GB of memory; {allowed}. {advice}")
 
 
 def check_job_memory(jobs: Sequence[Job], cluster: Cluster) -> None:

@@ -19,17 +19,7 @@ import tyro
 from mmdqn_tools import ALGORITHMS, runs
 from mmdqn_tools.games import GAME_SETS, game_name, is_game
 from mmdqn_tools.scripts import code_of, import_script, one_of_the_five
-from mmdqn_tools.sweep.flags import (
-    NONE_TAKES,
-    Ablations,
-    Flags,
-    blamed_on,
-    flag,
-    group_ablations,
-    group_flags,
-    refuse_repeats,
-    suggestion,
-)
+from mmdqn_tools.sweep.flags import Ablations, Flags, blamed_on, flag, group_ablations, group_flags, refuse_repeats, suggestion
 from mmdqn_tools.sweep.job import FRAME_BYTES, Job, Needs
 from mmdqn_tools.sweep.named import Variant, read_variants
 from mmdqn_tools.versions import Code
@@ -80,9 +70,7 @@ def refuse_outside_modules(code: Code) -> None:
         for path in code_of(import_script(Path(folder, code.file_name))).paths.values():
             if not path.resolve().is_relative_to(Path(folder).resolve()):
                 advice = "Use sys.path.append in place of insert, or move the module beside the script."
-                sys.exit(
-                    f"error: a run's copy of {code.file_name} would import {path}, and not its own copy of that. {advice}"
-                )
+                sys.exit(f"error: a run's copy of {code.file_name} would still import {path}. {advice}")
 
 
 def load_script(name: str, source: str) -> Script:
@@ -129,16 +117,14 @@ def labelled_commands(command: Command, out: Path, stop_at: int | None, inherits
     chosen = [(Variant(script.code.name, str(script.code.path)), script) for script in scripts]
     chosen += [(variant, load_once(variant.script, "--variants")) for variant in read_variants(command.variants)]
     defaults = {name: value for _, script in chosen for name, value in script.defaults.items()}
-    flags = group_flags(command.flags, defaults, None if inherits else NONE_TAKES)
+    flags = group_flags(command.flags, defaults, inherited=inherits)
     flags |= {} if stop_at is None else {"stop_at": ["--stop-at", str(stop_at)]}
     ablations = group_ablations(command.vary, defaults, out)
     if both := flags.keys() & ablations.keys():
         sys.exit(f"error: {flag(min(both))} is both varied and given after --")
     count = sum(math.prod(len(ablations[name]) for name in ablations.keys() & script.defaults) for _, script in chosen)
     if count > MOST_LABELS:
-        sys.exit(
-            f"error: a sweep takes at most {MOST_LABELS:,} algorithms and variants, not {count:,}. Give --vary fewer values."
-        )
+        sys.exit(f"error: a sweep takes at most {MOST_LABELS:,} algorithms and variants, not {count:,}. Shorten --vary.")
     commands: dict[str, tuple[Script, Flags]] = {}
     for variant, script in chosen:
         own = own_flags(variant, script, flags, ablations)

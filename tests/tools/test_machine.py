@@ -1,11 +1,11 @@
-"""A container's limits count, as well as the machine's cores and memory."""
+"""A container's limits count, as well as the machine's cores."""
 
 import os
 from pathlib import Path
 
 import pytest
 
-from mmdqn_tools.machine import usable_cores, usable_memory
+from mmdqn_tools.machine import usable_cores
 
 V1 = "5:memory:/box\n4:cpuset:/box\n3:cpu,cpuacct:/box\n0::/box"
 
@@ -38,11 +38,3 @@ def test_the_tightest_limit_counts(monkeypatch, groups, files, cores):
         Path("root", name).parent.mkdir(parents=True, exist_ok=True)
         Path("root", name).write_text(text + "\n")
     assert usable_cores(Path("groups"), Path("root")) == cores
-
-
-@pytest.mark.parametrize("groups, file", [("0::/box", "box/memory.max"), (V1, "memory/memory.limit_in_bytes")])
-def test_a_container_s_memory_counts(groups, file):
-    Path("groups").write_text(groups + "\n")
-    Path("root", file).parent.mkdir(parents=True)
-    Path("root", file).write_text("5000000\n")
-    assert usable_memory(Path("groups"), Path("root")) == (5_000_000, "the limit of this container or job")

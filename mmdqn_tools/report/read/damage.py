@@ -12,64 +12,64 @@ from mmdqn_tools.report.notes import Note
 from mmdqn_tools.report.read.episodes import LENGTH
 from mmdqn_tools.report.result import Result
 
-GAME_LIMIT = 27_000  # steps, after which the emulator ends any game
-ENOUGH_GAMES = 20  # to know how long this run's games last
-UNLIKELY = 3  # times the longest game so far
-MANY_ENVS = 4  # so many do not all start a game of unlikely length together
+EPISODE_LIMIT = 27_000  # steps, after which the emulator ends any episode
+ENOUGH_EPISODES = 20  # to know how long this run's episodes last
+UNLIKELY = 3  # times the longest episode so far
+MANY_ENVS = 4  # so many do not all start an episode of unlikely length together
 
 
-def cut_short(evidence: str) -> ValueError:
-    return ValueError(f"episodes.csv is damaged, as it was cut short: {evidence}")
+def cut_short(evidence: str) -> UserError:
+    return UserError(f"episodes.csv is damaged, as it was cut short: {evidence}")
 
 
-def check_last_row(games: pd.DataFrame, line_ended: bool) -> None:
+def check_last_row(episodes: pd.DataFrame, line_ended: bool) -> None:
     """A row cut in its return would still read, with digits missing. It lacks the cells that follow."""
     names = [LENGTH] if line_ended else [LENGTH, "q_value"]
     for name in names:
-        if name in games and np.isnan(games[name].to_numpy()[-2:]).tolist() == [False, True]:
+        if name in episodes and np.isnan(episodes[name].to_numpy()[-2:]).tolist() == [False, True]:
             raise cut_short("its last line stops in the middle of a row")
 
 
-def check_count(games: pd.DataFrame, config: dict) -> None:
+def check_count(episodes: pd.DataFrame, config: dict) -> None:
     """A run that is still going has more rows than its last checkpoint knew of."""
-    counts = f"it has {len(games):,} games, where config.json records {config['games']:,}"
-    if len(games) < config["games"]:
+    counts = f"it has {len(episodes):,} episodes, where config.json records {config['games']:,}"
+    if len(episodes) < config["games"]:
         raise cut_short(counts)
-    if len(games) > config["games"] and config["finished"]:
+    if len(episodes) > config["games"] and config["finished"]:
         raise UserError(f"episodes.csv is damaged: {counts}")
 
 
-def check_silence(run: Result, games: pd.DataFrame, line_ended: bool, notes: list[str]) -> None:
-    """Without a count, judge by the steps after the last game. In them, every emulator must have been in one game."""
+def check_silence(run: Result, episodes: pd.DataFrame, line_ended: bool, notes: list[str]) -> None:
+    """Without a count, judge by the steps after the last episode. In them, every emulator must have been in one episode."""
     assert run.folder
     steps, num_envs = run.steps, run.settings.get("num_envs", 1)
-    ends = np.sort(np.append(games["global_step"].to_numpy(), 0))
+    ends = np.sort(np.append(episodes["global_step"].to_numpy(), 0))
     silence, longest_pause = steps - ends[-1], np.diff(ends).max(initial=0)
-    evidence = f"its last game ends at step {ends[-1]:,.0f} of {steps:,}"
+    evidence = f"its last episode ends at step {ends[-1]:,.0f} of {steps:,}"
     logged, *_ = events.last_point(run.folder, events.RETURN) or [-1]
     if logged > ends[-1]:
         raise cut_short(f"{evidence}, while the TensorBoard log has one at step {logged:,}")
-    if silence > max(num_envs * (GAME_LIMIT + 1), longest_pause):  # a longer pause shows a variant with another limit
-        raise cut_short(f"{evidence}, and no game lasts over {GAME_LIMIT:,} steps")
-    if logged == ends[-1] or len(games) < ENOUGH_GAMES:
+    if silence > max(num_envs * (EPISODE_LIMIT + 1), longest_pause):  # a longer pause shows a variant with another limit
+        raise cut_short(f"{evidence}, and no episode lasts over {EPISODE_LIMIT:,} steps")
+    if logged == ends[-1] or len(episodes) < ENOUGH_EPISODES:
         return
-    longest_game = np.fmax(games[LENGTH].max() if LENGTH in games else np.nan, longest_pause)
-    if silence > UNLIKELY * num_envs * longest_game:
-        evidence += f", though none of its games took over {longest_game:,.0f} steps"
+    longest_episode = np.fmax(episodes[LENGTH].max() if LENGTH in episodes else np.nan, longest_pause)
+    if silence > UNLIKELY * num_envs * longest_episode:
+        evidence += f", though none of its episodes took over {longest_episode:,.0f} steps"
         if num_envs >= MANY_ENVS or not line_ended:
             raise cut_short(evidence)
         text = f"{run.source} counts, but its episodes.csv may be damaged or cut short: {evidence}."
         notes.append(Note(text, "runs that may be cut short"))
 
 
-def check_whole(run: Result, games: pd.DataFrame, line_ended: bool, notes: list[str]) -> None:
-    """Raise UserError, with the evidence, if games are missing."""
+def check_whole(run: Result, episodes: pd.DataFrame, line_ended: bool, notes: list[str]) -> None:
+    """Raise UserError, with the evidence, if episodes are missing."""
     if run.finished:
-        check_last_row(games, line_ended)
+        check_last_row(episodes, line_ended)
     if "games" in run.config:
-        check_count(games, run.config)
+        check_count(episodes, run.config)
     elif run.finished:
-        check_silence(run, games, line_ended, notes)
+        check_silence(run, episodes, line_ended, notes)
 
 
 def read_log(folder: Path, tags: Sequence[str]) -> dict[str, np.ndarray]:
@@ -84,16 +84,16 @@ def reaches(steps: np.ndarray, end: int) -> bool:
 
 
 def check_event_files(run: Result, logged: dict[str, np.ndarray]) -> None:
-    """A run of these scripts logs each game in both places, so its episodes.csv vouches for its TensorBoard log."""
+    """A run of these scripts logs each episode in both places, so its episodes.csv vouches for its TensorBoard log."""
     assert run.episodes is not None and run.folder
     endings = {file.suffix[1:] for file in events.files(run.folder)}
     if any(re.fullmatch(r"[0-9a-f]{32}", ending) for ending in endings - {run.config.get("id")}):
         raise UserError("the name of one of its TensorBoard files ends in another run's id")
     returns, speeds = logged[events.RETURN], logged[events.SPEED][:, 0]
-    games = returns[returns[:, 0] <= run.steps]
+    episodes = returns[returns[:, 0] <= run.steps]
     expected = run.episodes[["global_step", "episodic_return"]].to_numpy()
-    if len(games) > len(expected) or not np.array_equal(games.astype("f4"), expected[: len(games)].astype("f4")):
-        raise UserError("its TensorBoard log has other games than its episodes.csv, so it is another run's or lacks a part")
-    if len(games) < len(expected) or (len(speeds) > 1 and not reaches(speeds, run.steps)):
-        end = np.append(games[:, 0], speeds).max(initial=0)
+    if len(episodes) > len(expected) or not np.array_equal(episodes.astype("f4"), expected[: len(episodes)].astype("f4")):
+        raise UserError("its TensorBoard log has other episodes than its episodes.csv, so it is another run's or incomplete")
+    if len(episodes) < len(expected) or (len(speeds) > 1 and not reaches(speeds, run.steps)):
+        end = np.append(episodes[:, 0], speeds).max(initial=0)
         raise UserError(f"its TensorBoard log was cut short, near step {end:,.0f} of {run.steps:,}")

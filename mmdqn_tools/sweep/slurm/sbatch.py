@@ -19,7 +19,7 @@ REFUSED = {
     "signal": "use --warning-seconds",
     "wait": "use the sweep's own --wait or --no-wait",
     "job-name": "the sweep finds its jobs by a name that it makes from --out",
-    "no-requeue": "a run that outlasts --time-minutes continues by a requeue",
+    "no-requeue": "a run that outlasts --time-minutes resumes by a requeue",
     "clusters": "the sweep could not follow its jobs there, so start it on that cluster",
     "chdir": "the jobs start in the current folder",
     **dict.fromkeys(["wrap", "parsable", "quiet", "test-only"], "the sweep needs sbatch's usual answer; see --dry-run"),

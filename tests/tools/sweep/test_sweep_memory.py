@@ -19,10 +19,8 @@ def machine(monkeypatch):
         monkeypatch.setattr(command, runner, lambda jobs, *_: started.extend(jobs))
 
     def build(host_gb, gpu_gb=()):
-        monkeypatch.setenv("SLURM_MEM_PER_NODE", str(round(host_gb * 1e9 / 2**20)))
-        monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=1e12))
+        monkeypatch.setattr(memory.one_of_the_five("dqn_atari"), "memory_limit", lambda: host_gb * 1e9)
         monkeypatch.setattr(psutil.Process, "memory_full_info", lambda _: SimpleNamespace(uss=0.3e9))
-        monkeypatch.setattr("mmdqn_tools.machine.group_limits", lambda *_: [])
         monkeypatch.setattr(command, "visible_gpus", lambda: [str(index) for index in range(len(gpu_gb))])
         monkeypatch.setattr(memory, "free_gpu_bytes", lambda names: [gpu_gb[int(name)] * 1e9 for name in names])
         return started
@@ -37,10 +35,10 @@ def sweep(words):
 @pytest.mark.parametrize(
     "host_gb, gpu_gb, words, cause",
     [
-        (20, [], "--parallel 3", r"3 run\(s\) at a time need 23\.7 GB.*this Slurm job is 20.0 GB"),
+        (20, [], "--parallel 3", r"3 run\(s\) at a time need 23\.7 GB.*job allows 20.0 GB"),
         (20, [], "--variants 'big: mm_dqn_atari --memory-size 9000'", r"need 39\d\.\d GB"),
-        (20, [80], "--parallel 3 -- --buffer-device cpu", "this Slurm job is 20.0 GB"),
-        (12, [24], "--parallel 4", "this Slurm job is 12.0 GB"),  # two of the buffers spill
+        (20, [80], "--parallel 3 -- --buffer-device cpu", "job allows 20.0 GB"),
+        (12, [24], "--parallel 4", "job allows 12.0 GB"),  # two of the buffers spill
         (99, [24], "--parallel 4 -- --buffer-device cuda", r"need 34\.2 GB of GPU 0, which has 24.0 GB free"),
         (99, [], "-- --buffer-device cuda", "needs a GPU"),
         (1, [], "--slurm --gpus 0 --memory-gb 4", r"dqn_atari needs 7\.8 GB.*gives a run 4.3 GB. Ask for --memory-gb 8"),

@@ -36,16 +36,16 @@ def read(root="runs"):
 @pytest.mark.parametrize(
     "lines, rest, config, evidence",
     [
-        (199, "", {"count": 200}, "199 games, where config.json records 200"),
+        (199, "", {"count": 200}, "199 episodes, where config.json records 200"),
         (200, "100000,25,500,0.1\n", {"count": 200}, "201 games"),
         (199, "100000,2", {"count": 200}, "middle of a row"),
         (199, "100000,25,50", {}, "middle of a row"),
         (199, "1000", {}, "without a step or a return"),
-        (140, "", {}, "no game lasts over 27,000"),
-        (0, "", {}, "no game lasts over 27,000"),
-        (189, "95000,25,500,0.12", {}, "none of its games took over 500"),
-        (140, "", {"args": {"num_envs": 8}}, "none of its games took over 500"),
-        (140, "\0" * 4096, {}, "no game lasts over 27,000"),
+        (140, "", {}, "no episode lasts over 27,000"),
+        (0, "", {}, "no episode lasts over 27,000"),
+        (189, "95000,25,500,0.12", {}, "none of its episodes took over 500"),
+        (140, "", {"args": {"num_envs": 8}}, "none of its episodes took over 500"),
+        (140, "\0" * 4096, {}, "no episode lasts over 27,000"),
     ],
 )
 def test_a_log_that_was_cut_short_is_damaged(lines, rest, config, evidence):
