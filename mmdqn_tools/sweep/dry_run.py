@@ -15,7 +15,7 @@ from mmdqn_tools.sweep.measure import Speeds, measure
 from mmdqn_tools.sweep.memory import check_memory
 from mmdqn_tools.sweep.slurm.cluster import Cluster, pack_alike
 
-LEAST_COMPRESSION = 10  # of the frames; docs/performance.md has the figures by game
+LEAST_COMPRESSION = 8  # of the frames, as in YarsRevenge. Those of the rest of Atari-57 shrink at least 20 times.
 
 
 def checkpoint_bytes(job: Job) -> int:

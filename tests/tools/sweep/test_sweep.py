@@ -37,7 +37,7 @@ def dry_run(words, capsys):
 def test_the_whole_study_is_planned(capsys):
     commands, totals = dry_run("--games atari57 ElevatorAction 'beam rider'", capsys)
     assert len(set(commands)) == len(commands) == 58 * 5 * 4
-    assert "11,600,000,000 steps" in totals and "0.81 GB" in totals
+    assert "11,600,000,000 steps" in totals and "0.99 GB" in totals
 
 
 def test_game_sets():

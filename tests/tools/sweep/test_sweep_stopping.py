@@ -71,13 +71,13 @@ def test_only_a_checkpoint_at_or_past_an_early_stop_is_a_pause():
 
 def test_the_totals_of_a_dry_run(sweep):
     whole = sweep("--algorithms mm_dqn_atari pqn_atari --dry-run -- --save-every 3000000")
-    assert "80,000,000 steps in total." in whole and "up to 1.6 GB" in whole and "paused" not in whole
+    assert "80,000,000 steps in total." in whole and "up to 2.0 GB" in whole and "paused" not in whole
     assert "final models: up to 0.06 GB" in whole  # 8 of 7.2 MB
     assert "snapshots: up to 1.50 GB" in whole  # 4 seeds, 4 files each, of 12 networks and of 1
     assert sweep("--algorithms mm_dqn_atari pqn_atari --dry-run --stop-at 20000000").count("80,000,000 steps") == 1
     paused = sweep("--algorithms mm_dqn_atari --dry-run --stop-at 500000 -- --save-every 200000")
     assert paused.count("--stop-at 500000") == 4 and "2,000,000 steps in total." in paused and "final" not in paused
-    assert "4 paused run(s) keep up to 1.8 GB" in paused and "up to 2.3 GB" in paused  # 0.46 GB each, and one replaced
+    assert "4 paused run(s) keep up to 2.2 GB" in paused and "up to 2.7 GB" in paused  # 0.54 GB each, and one replaced
     assert "snapshots: up to 0.69 GB" in paused
 
 

@@ -37,7 +37,7 @@ def read(root="runs"):
     "lines, rest, config, evidence",
     [
         (199, "", {"count": 200}, "199 episodes, where config.json records 200"),
-        (200, "100000,25,500,0.1\n", {"count": 200}, "201 games"),
+        (200, "100000,25,500,0.1\n", {"count": 200}, "201 episodes"),
         (199, "100000,2", {"count": 200}, "middle of a row"),
         (199, "100000,25,50", {}, "middle of a row"),
         (199, "1000", {}, "without a step or a return"),
