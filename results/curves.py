@@ -23,7 +23,7 @@ from results.markdown import print_header, print_row
 class Args:
     runs: tyro.conf.Positional[Path]  # a folder of runs
     game: str = "Pong"  # other games' runs are left out
-    steps: tuple[int, ...] = (*range(100_000, 1_000_001, 100_000), 1_500_000)  # the table's columns
+    steps: tuple[int, ...] = (*range(100_000, 1_000_000, 100_000), 1_500_000, 1_999_872)  # the table's columns
     last: int = 20  # episodes in each mean
     figure: Path | None = None  # draw the means over training into this .png or .pdf
 

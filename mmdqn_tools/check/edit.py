@@ -56,15 +56,15 @@ def edited_lines(source: bytes) -> set[int]:
 def foreign_support(script: bytes, ran: set[int]) -> set[int]:
     """The support code of a copy of another release, which differs from ours although its user never touched it.
 
-    The places that variants do edit are left out: the buffer, make_env and the wrappers that it used.
+    The wrappers that make_env used are left out, as they are the user's own.
     """
     lines, edited = script.splitlines(), edited_lines(script)
     if any(line.startswith(b"SEALS = ") and number not in edited for number, line in enumerate(lines, 1)):
         return set()
     banner = script.partition(BANNER)[0].count(b"\n") + 1
     spans = [(getattr(node, "name", ""), range(node.lineno, (node.end_lineno or 0) + 1)) for node in ast.parse(script).body]
-    editable = {"ReplayBuffer", "make_env"}
+    editable: set[str] = set()
     for number in ran.intersection(dict(spans).get("make_env", [])):
         editable.update(map(bytes.decode, re.findall(rb"\w+", lines[number - 1])))
-    editable.discard("AtariProtocol")
+    editable -= {"AtariProtocol", "make_env"}
     return {number for name, span in spans if name not in editable for number in span if number > banner}

@@ -85,11 +85,13 @@ def warn_of_late_learning(jobs: Sequence[Job]) -> None:
 
 
 def say_what_is_taken(study: Study, given: dict[str, list]) -> None:
+    lines = {}  # each once
     for command in study.planned if study.commands else []:
         taken = vars(command).keys() - {*given, "labels"}
         if parts := {name: list(map(str, words)) for name, words in vars(command).items() if words and name in taken}:
             words = [word for name in parts for word in ("--" if name == "flags" else flag(name), *parts[name])]
-            print(f"# From the study: {shlex.join(words)}")
+            lines[shlex.join(words)] = f"# From the study: {shlex.join(words)}\n"
+    sys.stdout.writelines(lines.values())
 
 
 def sweep(args: Args, study: Study, script_flags: Sequence[str] | None) -> int:
