@@ -81,7 +81,7 @@ def whole_log(folder, value, games=GAMES, **options):
         (GAMES, {}, 0, "was cut short"),
         ([(100, 1), (2850, 1)], {"games": [(100, 1), (2850, 1)]}, 0.96, "was cut short, near step 2,850"),
         (GAMES, {"games": [(1400, 1), (2950, 2)]}, 1, "another run's"),
-        (GAMES, {"games": GAMES[1:]}, 1, "lacks a part"),
+        (GAMES, {"games": GAMES[1:]}, 1, "or incomplete"),
         (GAMES, {"filename_suffix": "." + "b" * 32}, 1, "another run's id"),
     ],
 )
