@@ -1013,7 +1013,7 @@ CODE_VERSION = hashlib.sha256(OUTLINES.encode()).hexdigest()[:12]  # what they m
 
 # A script with its version among the seals is unedited, and resumes the runs of every release with its training version.
 TRAINING_VERSION = 1  # rises when results change
-SEALS = "1de8d8276d18 b5456154be01 555cadc47750 7daf4bfe8041 bc64a1b56d6f"  # written by `make seal`
+SEALS = "26e87dc71804 f2c81e5491d7 bc918cda4f04 288b4d8a32e9 868c9829f758"  # written by `make seal`
 RELEASED = """3e419fc6d1ac 3218fb8cfd69 25560ad1e754 b48bd5426d0b 568d5c41b105 c0c64ac4b8d3 f57321b425f2 84dcb8afae6e
     cc9906b332b0 622d35c6536c f9afb8958bc1 c1f1c539fcb8 37b57483f3af fa0b610f3e2b b7caf8f75fd4 4e21ea48208a cba3a8cdde46
     502aac5a31c6 7c9037b917f3 4da38376a0e7""".split()  # frozen: these had training version 1, but did not record it
@@ -1153,7 +1153,7 @@ class Run:
             try:
                 return self.write_once(path, content, mode)
             except (OSError, RuntimeError) as error:  # torch.save hides the OSError behind a RuntimeError
-                cause = str(error.__context__ or error)
+                cause = error if isinstance(error, OSError) else error.__context__ or error
         sys.exit(f"error: cannot write {path}: {cause}. Any earlier copy is intact.")
 
     def record(self) -> dict[str, Any]:

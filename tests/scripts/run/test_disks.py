@@ -96,3 +96,12 @@ def test_frames_are_compressed_and_a_chunk_of_another_size_is_refused():
                 archive.writestr(name, data)
         with pytest.raises(SystemExit, match="^error: run/checkpoint.pt cannot restore the part 'rb': .*$"):
             train(dqn_atari, "run")
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs Linux's device that is always full")
+def test_a_disk_with_no_room_at_all_is_named(monkeypatch):
+    run = dqn_atari.Run(dqn_atari.Args(run_dir="run", cuda=False))
+    monkeypatch.setattr(dqn_atari.time, "sleep", lambda _: None)
+    monkeypatch.setattr(dqn_atari, "open", lambda *_, **__: open("/dev/full", "w+b"), raising=False)
+    with pytest.raises(SystemExit, match="cannot write run/checkpoint.pt: .*No space left on device"):
+        run.write(run.checkpoint, lambda file: dqn_atari.write_checkpoint({"weights": bytes(10**5)}, [], file))

@@ -12,6 +12,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 VERSION = "first"  # which a test edits, and which each start adds to the file `versions`
+FREE_FLAGS = {"saving_seconds"}
 
 
 @dataclass

@@ -195,7 +195,7 @@ def test_ctrl_c_checkpoints_the_running_jobs_and_leaves_no_process():
     finally:
         process.send_signal(signal.SIGINT)
     errors = process.communicate(timeout=120)[1]
-    assert process.returncode == 130 and errors.strip() == "Stopped. Repeat the command to continue."
+    assert process.returncode == 130 and errors.strip() == "Stopped. Repeat the command to resume."
     assert len(children) == 6 and not any(child.is_running() for child in children)
     seeds = [json.loads(path.with_name("config.json").read_text())["args"]["seed"] for path in Path("out").glob("*/*.pt")]
     assert sorted(seeds) == [1, 2] and not list(Path("out").glob("*/failure.txt"))
