@@ -12,9 +12,10 @@ unexport PYTHONDONTWRITEBYTECODE
 
 setup: $(VENV)/.installed
 
+# An environment with an unsupported Python, or without pip, is made anew.
 $(VENV)/.installed: requirements.txt pyproject.toml
-	@$(PYTHON) dev/python_version.py
-	$(BIN)/python dev/python_version.py 2>/dev/null && $(BIN)/pip --version >/dev/null || $(PYTHON) -m venv --clear $(VENV)
+	@$(BIN)/python dev/python_version.py 2>/dev/null && $(BIN)/pip --version >/dev/null 2>&1 || \
+		{ $(PYTHON) dev/python_version.py && $(PYTHON) -m venv $(if $(wildcard $(VENV)/pyvenv.cfg),--clear) $(VENV); }
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile -r requirements.txt
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --no-build-isolation --editable .
 	touch $@
