@@ -36,15 +36,15 @@ class Agent:
 
 def as_type(kind: Any, value: Any) -> Any:
     """The reverse of runs.as_recorded."""
-    origin: Any = typing.get_origin(kind) or kind
-    inner = typing.get_args(kind)
+    origin, inner = typing.get_origin(kind) or kind, typing.get_args(kind)
     if origin is typing.Annotated:
         return as_type(inner[0], value)
     if origin in (typing.Union, UnionType):
         for option in inner:
             value = as_type(option, value)
     elif origin is typing.Literal or isinstance(origin, enum.EnumType):
-        return next((choice for choice in inner or origin if runs.as_recorded(choice) == value), value)
+        choices: Any = inner or origin
+        return next((choice for choice in choices if runs.as_recorded(choice) == value), value)
     elif dataclasses.is_dataclass(origin) and isinstance(origin, type) and isinstance(value, dict):
         hints = typing.get_type_hints(origin)
         return origin(**{name: as_type(hints[name], item) for name, item in value.items()})
