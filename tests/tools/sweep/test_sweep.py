@@ -202,4 +202,4 @@ def test_ctrl_c_checkpoints_the_running_jobs_and_leaves_no_process():
     planned = json.loads(Path("out/PongNoFrameskip-v4__dqn_atari__3/planned.json").read_text())
     assert planned["script"] == "dqn_atari"
     flags = dict(env_id="PongNoFrameskip-v4", exp_name="dqn_atari", seed=3, total_timesteps=10**7, stop_at=None)
-    assert planned["args"] == flags
+    assert planned["args"].items() > (flags | dict(batch_size=2, num_envs=2)).items()
