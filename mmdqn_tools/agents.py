@@ -3,7 +3,9 @@
 import dataclasses
 import enum
 import inspect
+import random
 import typing
+from collections.abc import Iterator
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
@@ -11,14 +13,18 @@ from types import ModuleType, SimpleNamespace, UnionType
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from mmdqn_tools import UserError, runs
+from mmdqn_tools.playing import Step, Watch, play_steps
 from mmdqn_tools.weights import Saved, check_belongs, config_in, find_script, find_weights, own_config, read_saved, run_folder
 
 PROTOCOL = {"episodic_life": True, "full_action_space": False}  # as it is in a run that does not record these
 CPU_ROUNDING, GPU_ROUNDING = 0.001, 0.03  # of the largest Q-value. A GPU's convolutions keep 10 bits.
+
+File = Path | str
 
 
 @dataclasses.dataclass
@@ -32,6 +38,14 @@ class Agent:
     def make_env(self, seed: int) -> gym.Env:
         """The game under the run's protocol."""
         return build_env(self.script, self.args, seed)
+
+    def play(self, epsilon: float, seed: int, watch: Watch = None) -> Iterator[Step]:
+        """From the seed alone, even if a variant's network or wrappers draw from the global generators."""
+        torch.manual_seed(seed)
+        np.random.seed(seed % 2**32)
+        random.seed(seed)
+        with self.make_env(seed) as env:
+            yield from play_steps(self.network, env, epsilon, seed, watch)
 
 
 def as_type(kind: Any, value: Any) -> Any:
@@ -110,11 +124,8 @@ def build_network(script: ModuleType, args: Any, env: gym.Env) -> nn.Module:
 def misfits(network: nn.Module, weights: dict[str, Tensor]) -> list[str]:
     needed = {name: list(value.shape) for name, value in network.state_dict().items()}
     found = {name: list(value.shape) for name, value in weights.items()}
-    return [
-        f"{name} is {found.get(name, 'absent')} in the file and {needed.get(name, 'absent')} in the network"
-        for name in needed | found
-        if needed.get(name) != found.get(name)
-    ]
+    shapes = {name: (found.get(name, "absent"), needed.get(name, "absent")) for name in needed | found}
+    return [f"{name} is {has} in the file and {needs} in the network" for name, (has, needs) in shapes.items() if has != needs]
 
 
 def filled_network(path: Path, script: ModuleType, args: Any, weights: dict[str, Tensor], env: gym.Env) -> nn.Module:
@@ -163,11 +174,7 @@ def choose_action_space(script: ModuleType, args: Any, weights: dict[str, Tensor
 
 
 def load_agent(
-    path: Path | str,
-    env_id: str | None = None,
-    script: Path | str | None = None,
-    env: gym.Env | None = None,
-    trust_code: bool = False,
+    path: File, env_id: str | None = None, script: File | None = None, env: gym.Env | None = None, trust_code: bool = False
 ) -> Agent:
     """Open a run folder, a model, a snapshot or a checkpoint, or raise UserError with the cause.
 

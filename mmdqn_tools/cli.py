@@ -7,7 +7,7 @@ import select
 import signal
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from mmdqn_tools import UserError
@@ -32,10 +32,10 @@ def chosen_tool(words: list[str]) -> str:
 
 
 @contextmanager
-def on_stop_signals(handler: Callable[[int], None]) -> Iterator[None]:
+def on_stop_signals(handler: Callable[[int], None], numbers: Iterable[int] = STOP_SIGNALS) -> Iterator[None]:
     with ExitStack() as stack:
-        for number in STOP_SIGNALS:
-            if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+        for number in numbers:
+            if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:  # as SIGHUP is under nohup
                 previous = signal.signal(number, lambda received, _: handler(received))
                 stack.callback(signal.signal, number, previous)
         yield
@@ -69,7 +69,7 @@ def output_is_closed() -> bool:
 
 
 def drop_unwritable_output() -> None:
-    """Python would try again at exit, print the error, and change the exit status."""
+    """If the terminal or the pipe has gone, Python would try again at exit, print the error, and change the exit status."""
     for stream in (sys.stdout, sys.stderr):
         try:
             stream.flush()
@@ -78,9 +78,9 @@ def drop_unwritable_output() -> None:
                 os.dup2(nowhere.fileno(), stream.fileno())
 
 
-def main(words: list[str] | None = None) -> None:
+def main(*first_words: str) -> None:
     """A tool is imported only once it is named, as most take seconds to load."""
-    words = sys.argv[1:] if words is None else words
+    words = [*first_words, *sys.argv[1:]]
     signals: list[int] = []
 
     def unwind(number: int) -> None:
@@ -107,8 +107,6 @@ def main(words: list[str] | None = None) -> None:
     except (UserError, OSError) as error:  # anything else is a bug, and shows its traceback
         if isinstance(error, BrokenPipeError) and output_is_closed():
             sys.exit(128 + signal.SIGPIPE)
-        if sys.flags.dev_mode:
-            raise
         sys.exit(f"error: {error}")
     finally:
         drop_unwritable_output()

@@ -4,13 +4,11 @@ A file's name holds its host's, so no message gives it. This imports neither PyT
 """
 
 import bisect
-import contextlib
-import mmap
 import re
 import struct
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
@@ -23,7 +21,11 @@ RETURN, SPEED = "charts/episodic_return", "charts/SPS"
 RESTART = Event(session_log=SessionLog(status=SessionLog.START)).SerializeToString()
 TAIL = 500  # records at the end of each file
 
-Point = tuple[int, float, float]  # a step, a value, and the time at which it was logged
+
+class Point(NamedTuple):
+    step: int
+    value: float
+    time: float
 
 
 def files(folder: Path) -> list[Path]:
@@ -77,24 +79,8 @@ def read_tags(folder: Path, tags: Sequence[str]) -> dict[str, list[Point]]:
     points: dict[str, list[Point]] = {tag: [] for tag in (*tags, SPEED)}
     for event in decoded(folder, [RESTART, *map(as_logged, tags)]):
         if event.HasField("session_log") and event.session_log.status == SessionLog.START:
-            points = {tag: [point for point in rows if point[0] < event.step] for tag, rows in points.items()}
+            points = {tag: [point for point in rows if point.step < event.step] for tag, rows in points.items()}
         for value in event.summary.value:
             if value.tag in points and (scalar := scalar_of(value)) is not None:
-                points[value.tag].append((event.step, scalar, event.wall_time))
+                points[value.tag].append(Point(event.step, scalar, event.wall_time))
     return points
-
-
-def last_point(folder: Path, tag: str) -> Point | None:
-    """Of a tag that a script logs, if the newest file has it. Only that file's end is read."""
-    newest = max(files(folder), default=None)
-    if newest is None or not newest.stat().st_size:
-        return None
-    with open(newest, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        at = data.rfind(tag.encode(), 0, len(data) - 5)
-        end = at + len(tag) + 5  # the value follows the tag, and ends the event
-        for start in range(max(at - 30, 12), at):  # the time and the step come first, and the step's size varies
-            if struct.unpack_from("<Q", data, start - 12)[0] == end - start:
-                with contextlib.suppress(DecodeError):
-                    event = Event.FromString(data[start:end])
-                    return event.step, event.summary.value[0].simple_value, event.wall_time
-    return None

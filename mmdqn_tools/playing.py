@@ -1,12 +1,13 @@
 """Let a network play, step by step."""
 
-import random
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import gymnasium as gym
 import numpy as np
 import torch
+
+Watch = Callable[[gym.Env], None] | None
 
 
 class Step(NamedTuple):
@@ -18,22 +19,14 @@ class Step(NamedTuple):
     scores: list[float]  # of the episodes that ended in this step, or in the reset after it
 
 
-def seed_global_generators(seed: int) -> None:
-    """A variant's network or wrappers may draw noise."""
-    torch.manual_seed(seed)
-    np.random.seed(seed % 2**32)
-    random.seed(seed)
-
-
-def play_steps(
-    network: torch.nn.Module, env: gym.Env, epsilon: float, seed: int, watch: Callable[[], None] = lambda: None
-) -> Iterator[Step]:
-    """Play epsilon-greedily without end. `watch` is called before each action."""
+def play_steps(network: torch.nn.Module, env: gym.Env, epsilon: float, seed: int, watch: Watch = None) -> Iterator[Step]:
+    """Play epsilon-greedily without end. `watch` is shown the environment before each action."""
     device = next(network.parameters()).device
     rng = np.random.default_rng(seed)
     observation, _ = env.reset(seed=seed)
     while True:
-        watch()
+        if watch:
+            watch(env)
         with torch.no_grad():
             q_values = network(torch.tensor(observation[None], device=device))[0].cpu().numpy()
         action = env.action_space.sample() if rng.random() < epsilon else int(q_values.argmax())

@@ -1,12 +1,12 @@
 """A run folder: its files and its state, as docs/runs.md gives them. This imports no PyTorch and no script."""
 
 import errno
-import hashlib
 import json
 import os
 import sys
 import uuid
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,14 +24,6 @@ FREE_FLAGS = frozenset(
 )
 
 Config = dict[str, Any]  # config.json, which a checkpoint, a snapshot and a model repeat
-
-
-# ---- Files ------------------------------------------------------------------------------------------------------------------
-
-
-def file_hash(path: Path) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:12]
 
 
 def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:
@@ -68,11 +60,10 @@ def read_config(folder: Path) -> Config:
 
 def read_plan(folder: Path) -> dict[str, Any]:
     """What the latest sweep wrote in planned.json, if anything."""
-    try:
+    with suppress(OSError, ValueError, KeyError, TypeError):
         planned = json.loads((folder / "planned.json").read_bytes())
         return {key: planned[key] for key in ("script", "args", "script_hash", "flags")}
-    except (OSError, ValueError, KeyError, TypeError):
-        return {}
+    return {}
 
 
 def as_recorded(flags: Any) -> Any:
@@ -117,15 +108,11 @@ def walk_study(root: Path, tell: Callable[[str], None] = warn) -> Iterator[tuple
         yield folder, files
 
 
-# ---- State ------------------------------------------------------------------------------------------------------------------
-
-
 def read_progress(folder: Path) -> dict[str, Any]:
     """The latest process's last sign of life. Empty in format 1, and before training begins."""
-    try:
+    with suppress(OSError, ValueError, TypeError):
         return dict(json.loads((folder / "progress.json").read_text("utf-8")))
-    except (OSError, ValueError, TypeError):
-        return {}
+    return {}
 
 
 def is_locked(folder: Path) -> bool | None:

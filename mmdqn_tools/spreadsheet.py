@@ -1,7 +1,6 @@
 """Cells, headers and numbers, as spreadsheets save them."""
 
 import csv
-import functools
 import itertools
 import math
 import re
@@ -21,6 +20,7 @@ MOST_BYTES, MOST_COLUMNS, MOST_CELLS = 100_000_000, 1000, 10_000_000
 HEADER_LINES = 1000  # a header is sought in so many
 
 Row = tuple[int, list[str]]  # line number and cells
+NamedRow = tuple[int, dict[str, str]]  # the same, with the cells by their columns
 
 
 def read_text(path: Path) -> str:
@@ -64,37 +64,29 @@ def find_header(text: str, columns: Sequence[str]) -> tuple[str, list[str], int]
     raise UserError(f"no header with the columns {', '.join(columns)} (missing: {missing})")
 
 
-def rows_below(text: str, separator: str, header: list[str], header_line: int) -> Iterator[Row]:
-    """Without blank rows and repeats of the header. Below a repeat in another order, cells are put in the first order."""
-    names, order = sorted(header), None
+def rows_below(text: str, separator: str, header: list[str], header_line: int) -> Iterator[NamedRow]:
+    """Without blank rows and repeats of the header. A repeat in another order names the cells below it."""
+    names = sorted(header)
     for line, cells in split(text, separator):
         if line <= header_line or not any(cells):
             continue
         repeat = [column_name(cell) for cell in cells]
         if sorted(repeat) == names:
-            order = None if repeat == header else [repeat.index(name) for name in header]
-        elif order:
-            padded = cells + [""] * len(header)
-            yield line, [padded[index] for index in order] + cells[len(header) :]
+            header = repeat
+        elif any(cells[len(header) :]):
+            raise UserError(f"line {line}: more cells than the header has; quote any that holds a {separator!r}")
         else:
-            yield line, cells
-
-
-@functools.cache
-def number_patterns(decimal: str) -> tuple[re.Pattern, re.Pattern]:
-    """A whole number's text, and a mark between its thousands."""
-    group = f"[{'.' if decimal == ',' else ','} '’]"
-    whole = rf"([1-9]\d{{0,2}}({group}\d{{3}})+|\d+)"
-    return re.compile(rf"[+-]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][+-]?\d+)?"), re.compile(group)
+            yield line, dict(zip(header, cells + [""] * len(header), strict=False))
 
 
 def number(text: str, decimal: str) -> float | None:
     """The value of `text` with this decimal mark. The other mark, a space or an apostrophe may group thousands."""
-    pattern, group = number_patterns(decimal)
+    group = f"[{'.' if decimal == ',' else ','} '’]"
+    whole = rf"([1-9]\d{{0,2}}({group}\d{{3}})+|\d+)"
     text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-")
-    if not pattern.fullmatch(text):
+    if not re.fullmatch(rf"[+-]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][+-]?\d+)?", text):
         return None
-    value = float(group.sub("", text).replace(",", "."))
+    value = float(re.sub(group, "", text).replace(",", "."))
     return value if math.isfinite(value) else None
 
 
@@ -120,16 +112,11 @@ def common_mark(cells: Iterable[tuple[int, str, str]], separator: str, given: st
 def numbers_of(text: str, required: Sequence[str], optional: tuple[str, ...]) -> pd.DataFrame:
     """The required columns, and those that start with an optional name. An empty cell is NaN."""
     separator, header, header_line = find_header(text, required)
-    wanted = {index: name for index, name in enumerate(header) if name in required or name.startswith(optional)}
-    if len(set(wanted.values())) < len(wanted):
+    wanted = [name for name in header if name in required or name.startswith(optional)]
+    if len(set(wanted)) < len(wanted):
         raise UserError("two of its columns have one name")
-    cells = []
-    for line, row in rows_below(text, separator, header, header_line):
-        if any(row[len(header) :]):
-            raise UserError(f"line {line} has more cells than the header")
-        padded = row + [""] * len(header)
-        cells += [(line, name, padded[index]) for index, name in wanted.items()]
+    cells = [(line, name, row[name]) for line, row in rows_below(text, separator, header, header_line) for name in wanted]
     filled = (cell for cell in cells if cell[2].casefold() not in NO_SCORE)
     mark = common_mark(filled, separator, None, "save it without thousands separators")
     values = np.array([number(cell, mark) for _, _, cell in cells], float).reshape(-1, len(wanted))
-    return pd.DataFrame(values, columns=list(wanted.values())).dropna(how="all", ignore_index=True)
+    return pd.DataFrame(values, columns=wanted).dropna(how="all", ignore_index=True)

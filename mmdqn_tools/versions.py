@@ -85,10 +85,7 @@ class Code:
         self.file_name = next(iter(self.files))
         self.name = Path(self.file_name).stem
         self.path = paths[self.file_name]
-
-    @cached_property
-    def hash(self) -> str:
-        return code_hash(self.files)
+        self.hash = code_hash(self.files)
 
     @cached_property
     def version(self) -> str:
@@ -152,6 +149,11 @@ def setups_of(config: runs.Config) -> list[runs.Config]:
     return [*({"script": config["script"]} | setup for setup in config.get("earlier_setups", [])), config]
 
 
-def versions_of(folder: Path, config: runs.Config) -> list[str]:
-    """Oldest first, and each once."""
-    return list(dict.fromkeys(version_of(folder, setup) for setup in setups_of(config)))
+def versions_of(folder: Path, config: runs.Config, steps: float = float("inf")) -> list[str]:
+    """Those that trained the run's first `steps`, in their order."""
+    versions, reached = [], 0.0
+    for setup in setups_of(config):
+        if (end := min(setup.get("until_step", steps), steps)) > reached:
+            versions.append(version_of(folder, setup))
+            reached = end
+    return [version for version, _ in itertools.groupby(versions)]

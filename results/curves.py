@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from mmdqn_tools.games import game_name
 from mmdqn_tools.report.figures.layout import STYLE, new_figure, set_ticks, styles
-from mmdqn_tools.report.labels import default_label, default_labels
+from mmdqn_tools.report.labels import choose_labels, default_label
 from mmdqn_tools.report.read.folders import read_folders
 from mmdqn_tools.report.result import Result
 from mmdqn_tools.report.study import algorithms_of
@@ -49,7 +49,7 @@ def print_table(runs: Sequence[Result], steps: Sequence[int], last: int) -> None
 
 
 def draw(runs: Sequence[Result], game: str, last: int) -> Figure:
-    style = {name: line | {"marker": ""} for name, line in styles(default_labels(algorithms_of(runs)), {}).items()}
+    style = {name: line | {"marker": ""} for name, line in styles(choose_labels(algorithms_of(runs)), {}).items()}
     figure = new_figure(5, 1.9, style)
     titles = {"episodic_return": f"{game}: mean of {last} episodes", "q_value": "Predicted Q"}
     for ax, (column, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):

@@ -6,7 +6,7 @@ from unittest import mock
 
 from mmdqn_tools.report.command import Args, report
 from mmdqn_tools.report.figures import layout
-from mmdqn_tools.report.labels import default_labels
+from mmdqn_tools.report.labels import choose_labels
 from mmdqn_tools.report.write import output
 
 HEADER = "game,algorithm,seed,score\n"
@@ -53,4 +53,4 @@ def noted(study, *words):
 
 
 def styles(names):
-    return layout.styles(default_labels(list(names)), {})
+    return layout.styles(choose_labels(list(names)), {})

@@ -1,6 +1,3 @@
-import sys
-
 from mmdqn_tools.cli import main
 
-if __name__ == "__main__":
-    main(["check", *sys.argv[1:]])
+main("check")

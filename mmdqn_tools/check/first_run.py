@@ -2,8 +2,8 @@
 
 import sys
 import textwrap
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from mmdqn_tools.check import jobs
 from mmdqn_tools.check.processes import Failure, in_a_process
@@ -14,8 +14,7 @@ RESEEDS = (1, 2, 3)  # and these until a reward comes on each side
 WIDTH = 120
 
 
-@dataclass
-class FirstRun:
+class FirstRun(NamedTuple):
     plan: jobs.Plan
     run_dir: str
     record: Record
@@ -26,12 +25,9 @@ class FirstRun:
     def missed(self) -> list[str]:
         """What depends on the script or the game. The schedule alone sees to it that the buffer wraps and the copies fill."""
         pause, record = self.plan.schedule.pause, self.record
-        met = {
-            "began to learn before the pause": record.first_update is not None and record.first_update < pause,
-            "lost a life before the pause": any(step < pause for step in record.episode_ends),
-            "lost a life after the pause": any(step >= pause for step in record.episode_ends),
-        }
-        return [event for event, came in met.items() if not came]
+        missed = [] if record.first_update is not None and record.first_update < pause else ["began to learn before the pause"]
+        sides = {"before" if step < pause else "after" for step in record.episode_ends}
+        return missed + [f"lost a life {side} the pause" for side in ("before", "after") if side not in sides]
 
     def describe(self) -> str:
         flags = " ".join(f"--{name.replace('_', '-')}={value}" for name, value in self.plan.schedule.flags.items())

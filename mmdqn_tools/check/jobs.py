@@ -3,18 +3,15 @@
 import dataclasses
 import shutil
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import tyro
 
 from mmdqn_tools import runs
 from mmdqn_tools.agents import load_agent
-from mmdqn_tools.check.coverage import trace
 from mmdqn_tools.check.record import Record, Watcher
 from mmdqn_tools.check.recorded_graph import optimizers_as_on_a_gpu, record_graphs
 from mmdqn_tools.check.schedule import Schedule, shorten
@@ -26,26 +23,19 @@ SIZES = {"num_envs", "num_steps", "num_minibatches"}  # the schedule divides by 
 FIXED = dict(track=False, save_model=True, save_every=None)  # whatever the user's flags say
 
 
-@dataclass
-class Subject:
+class Subject(NamedTuple):
     script: Path  # absolute
     words: list[str]  # the user's flags
     home: Path  # the folder in which the user typed them
 
 
-@dataclass
-class Plan:
+class Plan(NamedTuple):
     subject: Subject
     code: Code
     schedule: Schedule
     env_id: str
     gpu: str | None
     uses_graphs: bool
-
-
-def traced(log: Path, code: Code, job: Callable[..., Any], *args: Any) -> Any:
-    trace(list(code.files.values()), log)
-    return job(*args)
 
 
 def open_script(path: Path) -> ModuleType:

@@ -22,7 +22,7 @@ import torch
 import torch._dynamo  # the optimisers import it
 import torch.utils.tensorboard
 
-from mmdqn_tools.check.refusals import NotCapturable
+from mmdqn_tools.check.recorded_graph import NotCapturable
 from mmdqn_tools.cli import on_stop_signals
 
 Result = TypeVar("Result")
@@ -61,22 +61,18 @@ def last_words(log: Path) -> str:
     return "\n".join(log.read_text(errors="replace").strip().splitlines()[-20:])
 
 
-def isolate(folder: Path, log: Path) -> None:
+def work(folder: Path, job: Callable[..., Any], args: tuple) -> None:
     os.setsid()  # out of reach of Ctrl-C, and in one group with its emulators
     os.chdir(folder)
     os.environ["TMPDIR"] = tempfile.tempdir = str(folder)
     sys.dont_write_bytecode = True
-    sys.stdout = sys.stderr = open(log, "w", buffering=1)
+    sys.stdout = sys.stderr = open(folder / "job.log", "w", buffering=1)
     os.dup2(sys.stdout.fileno(), 1)
     os.dup2(sys.stdout.fileno(), 2)
     multiprocessing.set_start_method("fork", force=True)  # under spawn, a killed process leaves its locks behind
     torch.set_num_threads(1)
     torch.default_generator.seed()  # a fork inherits these, which would hide a draw that no seed governs
     np.random.seed()
-
-
-def work(folder: Path, job: Callable[..., Any], args: tuple) -> None:
-    isolate(folder, folder / "job.log")
     try:
         result = job(*args)
     except BaseException as error:  # the user's script can fail in any way

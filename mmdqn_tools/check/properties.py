@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mmdqn_tools.check import jobs
-from mmdqn_tools.check.coverage import lines_run, unrun_lines
+from mmdqn_tools.check.coverage import traced, unrun_lines
 from mmdqn_tools.check.first_run import FirstRun, make_plan, train_first
 from mmdqn_tools.check.processes import Failure, in_a_process
 from mmdqn_tools.check.record import OUTCOMES, Record, differences, first_difference, weights_gap
@@ -51,9 +51,7 @@ class Check:
     """Each property is a method that returns a verdict with its reason, or raises a Failure."""
 
     def __init__(self, first: FirstRun, folder: Path) -> None:
-        self.plan = first.plan
-        self.first = first.record
-        self.first_dir = first.run_dir
+        self.plan, self.first_dir, self.first = first
         self.folder = folder
         self.is_repeatable = False
         self.log = folder / "lines.log"
@@ -61,7 +59,7 @@ class Check:
 
     def run(self, job: Callable[..., Any], *args: Any, fresh: bool = False) -> Any:
         """Only what runs here is compared, and so counts as checked."""
-        return in_a_process(self.folder, jobs.traced, self.log, self.plan.code, job, *args, fresh=fresh)
+        return in_a_process(self.folder, traced, list(self.plan.code.files.values()), self.log, job, *args, fresh=fresh)
 
     def train(self, run_dir: str, graphs: bool = False, stop_at: int | None = None, fresh: bool = False) -> Record:
         return self.run(jobs.train, self.plan, run_dir, graphs, stop_at, fresh=fresh or self.plan.gpu is not None)
@@ -133,9 +131,9 @@ def judge(name: str, test: Callable[[], tuple[str, str]]) -> bool:
 
 
 def say_unchecked(code: dict[str, bytes], log: Path) -> None:
-    count, listing, ran = 0, [], lines_run(list(code.values()), log)
+    count, listing = 0, []
     for name, source in code.items():
-        lines = [f"{name}:{number}: {text}" for number, text in unrun_lines(source, ran[source]).items()]
+        lines = [f"{name}:{number}: {text}" for number, text in unrun_lines(source, log).items()]
         count += len(lines)
         listing += lines[:MOST_LINES]
         if len(lines) > MOST_LINES:

@@ -1,7 +1,7 @@
 """Watch a run from outside its script, and say where two runs part."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import ModuleType
@@ -47,6 +47,18 @@ def checksum(values: Any) -> int:
     return total
 
 
+def follow(owner: Any, name: str, hook: Callable[[Any, tuple, dict], None]) -> None:
+    """After each call of this method, give the hook its result and its arguments."""
+    method = getattr(owner, name)
+
+    def watched(*args: Any, **kwargs: Any) -> Any:
+        result = method(*args, **kwargs)
+        hook(result, args, kwargs)
+        return result
+
+    setattr(owner, name, watched)
+
+
 class Watcher:
     """Hooks into a script for the rest of the process's life."""
 
@@ -54,64 +66,34 @@ class Watcher:
         self.record = Record()
         self.run: Any = None
         self.graphed: list[Any] = []
-        self.watch_run(script.Run)
-        self.watch_graphs(script.Graphed)
-        if hasattr(script, "ReplayBuffer"):
-            self.watch_buffer(script.ReplayBuffer)
-
-    def note(self, subject: str, values: Any) -> None:
-        self.record.checksums[self.run.global_step, subject] = checksum(values)
-
-    def watch_run(self, run_class: Any) -> None:
-        resume = run_class.resume
+        resume = script.Run.resume
 
         @contextmanager
         def watched(run: Any, envs: Any, *args: Any, **parts: Any) -> Iterator[Any]:
             with resume(run, envs, *args, **parts) as writer:
                 self.run = run
-                self.watch_steps(envs)
+                follow(envs, "step", self.note_step)
+                if hasattr(script, "ReplayBuffer"):
+                    follow(script.ReplayBuffer, "add", lambda _, args, kwargs: self.note(STORED, (args[1:], kwargs)))
                 yield writer
 
-        run_class.resume = watched
+        script.Run.resume = watched
+        follow(script.Graphed, "__init__", lambda _, args, kwargs: self.graphed.append(args[0]))
 
-    def watch_steps(self, envs: Any) -> None:
-        step = envs.step
+    def note(self, subject: str, values: Any) -> None:
+        self.record.checksums[self.run.global_step, subject] = checksum(values)
 
-        def watched(actions: Any) -> tuple:
-            self.note(ACTIONS, actions)
-            self.note(LOSSES, self.run.losses)
-            if self.run.losses is not None and self.record.first_update is None:
-                self.record.first_update = self.run.global_step
-            result = step(actions)
-            _, rewards, terminations, _, _ = result
-            self.note(OUTCOMES, result[:4])
-            if np.any(terminations):
-                self.record.episode_ends.append(self.run.global_step)
-            if np.any(rewards):
-                self.record.rewards.append(self.run.global_step)
-            return result
-
-        envs.step = watched
-
-    def watch_buffer(self, buffer_class: Any) -> None:
-        add = buffer_class.add
-
-        def watched(rb: Any, *args: Any, **kwargs: Any) -> Any:
-            result = add(rb, *args, **kwargs)
-            if self.run is not None:
-                self.note(STORED, (args, kwargs))
-            return result
-
-        buffer_class.add = watched
-
-    def watch_graphs(self, graphed_class: Any) -> None:
-        initialize = graphed_class.__init__
-
-        def watched(graphed: Any, *args: Any, **kwargs: Any) -> None:
-            initialize(graphed, *args, **kwargs)
-            self.graphed.append(graphed)
-
-        graphed_class.__init__ = watched
+    def note_step(self, result: tuple, args: tuple, kwargs: dict) -> None:
+        self.note(ACTIONS, (args, kwargs))
+        self.note(LOSSES, self.run.losses)
+        self.note(OUTCOMES, result[:4])
+        _, rewards, terminations, _, _ = result
+        if self.run.losses is not None and self.record.first_update is None:
+            self.record.first_update = self.run.global_step
+        if np.any(terminations):
+            self.record.episode_ends.append(self.run.global_step)
+        if np.any(rewards):
+            self.record.rewards.append(self.run.global_step)
 
     def finish(self) -> Record:
         for name, part in self.run.parts.items():

@@ -15,13 +15,12 @@ import tyro
 from tqdm import tqdm
 
 from mmdqn_tools import UserError, runs
-from mmdqn_tools.agents import Agent, load_agent
-from mmdqn_tools.diagnose.readings import print_readings, require_copies
+from mmdqn_tools.agents import load_agent
+from mmdqn_tools.diagnose.merge import print_readings
 from mmdqn_tools.diagnose.table import Table
 from mmdqn_tools.diagnose.targets import RULES, Rule, target_measures
-from mmdqn_tools.diagnose.values import Experience, experience, value_measures
+from mmdqn_tools.diagnose.values import experience, value_measures
 from mmdqn_tools.measurement.batch import Failures, Flags, check_writable, origin_of, results_folder, runs_below, script_for
-from mmdqn_tools.playing import play_steps, seed_global_generators
 from mmdqn_tools.versions import is_unedited, versions_of
 from mmdqn_tools.weights import config_in, find_script, find_weights, read_saved
 
@@ -78,28 +77,23 @@ def plan(folder: Path, args: Args, failures: Failures) -> tuple[Table, list[Task
     return table, [Task(table, step, paths[step], script, count) for step, count in games.items() if count]
 
 
-def play(agent: Agent, games: int, args: Args) -> Experience:
-    seed_global_generators(args.seed)
-    with agent.make_env(args.seed) as env:
-        seen = experience(play_steps(agent.network, env, args.epsilon, args.seed), games, STATES, args.seed)
-    return seen
-
-
 @torch.no_grad()
 def measure(task: Task, args: Args, device: torch.device) -> dict[str, float]:
     agent = load_agent(task.weights, script=task.script, trust_code=args.trust_code)
     if agent.saved.get("global_step", task.step) != task.step:
         raise UserError(f"it holds step {agent.saved['global_step']}, not {task.step}")
     agent.network.to(device)
-    seen = play(agent, task.games, args)
+    seen = experience(agent.play(args.epsilon, args.seed), task.games, STATES, args.seed)
     states = torch.tensor(np.stack(seen.states), device=device)
     return value_measures(seen, agent.args.gamma) | target_measures(agent, states, task.table.rule)
 
 
 def compare_readings(args: Args, draws: int = 5) -> None:
     agent = load_agent(args.runs, script=args.script, trust_code=args.trust_code)
-    require_copies(agent)
-    states = torch.tensor(np.stack(play(agent, args.games, args).states))
+    if len(agent.saved.get("memory", [])) < 2:
+        raise UserError(f"{agent.path} holds fewer than two of MM-DQN's copies")
+    seen = experience(agent.play(args.epsilon, args.seed), args.games, STATES, args.seed)
+    states = torch.tensor(np.stack(seen.states))
     print_readings(agent, states, list(states.split(agent.args.sensitivity_samples)[:draws]))
 
 
@@ -107,8 +101,7 @@ def diagnose(args: Args) -> None:
     """If any file or run fails, raise UserError once the others are done."""
     args.check(args.runs)
     if args.runs.is_file():
-        compare_readings(args)
-        return
+        return compare_readings(args)
     failures = Failures()
     tables, tasks = [], []
     for folder in runs_below(args.runs):

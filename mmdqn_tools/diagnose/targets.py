@@ -4,7 +4,8 @@ import copy
 from typing import Any, Literal
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.utils._pytree import tree_map_only
 
 from mmdqn_tools import UserError
 from mmdqn_tools.agents import Agent
@@ -14,12 +15,7 @@ from mmdqn_tools.measurement.stored import SHARE
 AGE_STATES = 64  # a merge's age takes two derivatives of the network for each copy
 
 Rule = Literal["copy", "average", "merge"]  # how the target is made, once a period; the age and the shares follow from it
-RULES: dict[str, Rule] = {
-    "dqn_atari": "copy",
-    "dqn_atari_layernorm": "copy",
-    "averaged_dqn_atari": "average",
-    "mm_dqn_atari": "merge",
-}
+RULES: dict[str, Rule] = dict(dqn_atari="copy", dqn_atari_layernorm="copy", averaged_dqn_atari="average", mm_dqn_atari="merge")
 
 
 def soft_age(fresh_age: float, tau: float, updates: int) -> float:
@@ -59,10 +55,6 @@ def merged_copies(agent: Agent) -> list[Params] | None:
     return memory if are_copies else None
 
 
-def mean_best_q(network: nn.Module, params: Params, states: Tensor) -> float:
-    return torch.func.functional_call(network, params, states).amax(dim=1).mean().item()
-
-
 def target_measures(agent: Agent, states: Tensor, rule: Rule | None) -> dict[str, float]:
     """Nothing for PQN or for a final model, which have no target."""
     if "target_network" not in agent.saved:
@@ -84,10 +76,9 @@ def target_measures(agent: Agent, states: Tensor, rule: Rule | None) -> dict[str
         "target_gap": (target.amax(dim=1) - online.amax(dim=1)).mean().item(),
         "target_disagreement": (target.argmax(dim=1) != online.argmax(dim=1)).double().mean().item(),
     }
-    copies = [
-        {name: value.to(states.device) for name, value in params.items()} for params in averaged_copies(agent) or memory or []
-    ]
-    if best_q := [mean_best_q(network, params, states) for params in copies]:
+    copies = tree_map_only(Tensor, lambda value: value.to(states.device), averaged_copies(agent) or memory or [])
+    if copies:
+        best_q = [torch.func.functional_call(network, params, states).amax(dim=1).mean().item() for params in copies]
         online_q = online.amax(dim=1).mean().item()
         measures["copies_gap"] = sum(best_q) / len(best_q) - online_q
         measures["newest_gap"] = best_q[-1] - online_q

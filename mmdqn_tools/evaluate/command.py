@@ -10,6 +10,7 @@ import itertools
 from dataclasses import dataclass
 from pathlib import Path
 
+import gymnasium as gym
 import imageio.v2 as imageio
 import numpy as np
 import torch
@@ -20,7 +21,6 @@ from mmdqn_tools import UserError, runs
 from mmdqn_tools.agents import load_agent
 from mmdqn_tools.evaluate.study import evaluate_study
 from mmdqn_tools.measurement.batch import Flags, check_writable, holds_a_run, runs_below
-from mmdqn_tools.playing import play_steps, seed_global_generators
 
 STEPS_PER_SECOND = 15
 
@@ -38,9 +38,9 @@ def check_args(args: Args) -> None:
     args.check(args.agent)
     if not args.video_seconds > 0:
         raise UserError(f"--video-seconds must be positive, not {args.video_seconds}")
-    if args.video and (args.video.suffix.lower() not in (".mp4", ".gif") or not args.video.parent.is_dir()):
-        raise UserError(f"--video must be an .mp4 or a .gif in a folder that exists, not {args.video}")
     if args.video:
+        if args.video.suffix.lower() not in (".mp4", ".gif") or not args.video.parent.is_dir():
+            raise UserError(f"--video must be an .mp4 or a .gif in a folder that exists, not {args.video}")
         check_writable([args.video.parent], "--video")
     if args.workers is not None and args.workers < 1:
         raise UserError(f"--workers must be at least 1, not {args.workers}")
@@ -69,17 +69,15 @@ def evaluate_one(args: Args) -> list[float]:
     scores: list[float] = []
     frames: list = []
 
-    def record() -> None:
+    def record(env: gym.Env) -> None:
         if args.video and not scores and len(frames) < args.video_seconds * STEPS_PER_SECOND:
             frames.append(env.render())
 
-    seed_global_generators(args.seed)
-    with agent.make_env(args.seed) as env:
-        print(f"{agent.path} on {agent.args.env_id}, epsilon {args.epsilon}")
-        steps = play_steps(agent.network, env, args.epsilon, args.seed, record)
-        for score in itertools.islice((score for step in steps for score in step.scores), args.games):
-            scores.append(score)
-            print(f"episode {len(scores)}: {score:.0f}", flush=True)
+    print(f"{agent.path} on {agent.args.env_id}, epsilon {args.epsilon}")
+    steps = agent.play(args.epsilon, args.seed, record)
+    for score in itertools.islice((score for step in steps for score in step.scores), args.games):
+        scores.append(score)
+        print(f"episode {len(scores)}: {score:.0f}", flush=True)
     print(summarise(scores))
     if args.video:
         write_video(args.video, frames)

@@ -4,7 +4,6 @@ import itertools
 import multiprocessing
 import os
 import signal
-import sys
 import threading
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
@@ -18,7 +17,6 @@ from mmdqn_tools.agents import game_of_bare_model, load_agent
 from mmdqn_tools.machine import usable_cores
 from mmdqn_tools.measurement.batch import Failures, Flags, cause_of, check_writable, origin_of, results_folder, script_for
 from mmdqn_tools.measurement.stored import EVALUATION, Evaluation, Origin, difference, read_evaluation, write_evaluation
-from mmdqn_tools.playing import play_steps, seed_global_generators
 from mmdqn_tools.weights import config_in, find_weights
 
 
@@ -49,11 +47,9 @@ def kept_scores(task: Task, flags: Flags) -> list[float]:
 
 def plan(study: Path, folder: Path, flags: Flags) -> Task | None:
     config = config_in(folder)
-    if config and not config["finished"]:
-        print(f"{folder} has not finished, and is left out")
-        return None
-    if not runs.models(folder):
-        print(f"{folder} holds no final model, and is left out")
+    is_unfinished = config and not config["finished"]
+    if is_unfinished or not runs.models(folder):
+        print(f"{folder} {'has not finished' if is_unfinished else 'holds no final model'}, and is left out")
         return None
     model = find_weights(folder)
     if not config:
@@ -67,10 +63,8 @@ def play_run(task: Task, flags: Flags) -> None:
     agent = load_agent(task.model, script=task.script, trust_code=flags.trust_code)
     if origin_of(task.model, task.script, flags.trust_code) != task.origin:
         raise UserError("its weights or its script changed while this command ran; repeat the command")
-    seed_global_generators(flags.seed)
-    with agent.make_env(flags.seed) as env:
-        steps = play_steps(agent.network, env, flags.epsilon, flags.seed)
-        played = list(itertools.islice((float(score) for step in steps for score in step.scores), flags.games))
+    steps = agent.play(flags.epsilon, flags.seed)
+    played = list(itertools.islice((float(score) for step in steps for score in step.scores), flags.games))
     kept = kept_scores(task, flags)  # only now, as another command may have written meanwhile
     scores = kept + played[len(kept) :]
     write_evaluation(task.results, Evaluation(scores, flags.epsilon, flags.seed, task.origin))
@@ -78,10 +72,9 @@ def play_run(task: Task, flags: Flags) -> None:
 
 
 def end_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent
-    parent.join()
-    os._exit(1)
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
 
 
 def work(task: Task, flags: Flags, causes: Connection) -> None:
@@ -135,7 +128,6 @@ def evaluate_study(study: Path, folders: list[Path], flags: Flags, workers: int 
 
     longer = f" (up to {max(stored)} episodes, which are kept)" if max(stored, default=0) > flags.games else ""
     print(f"--games {flags.games} --epsilon {flags.epsilon}: {len(stored)} already scored{longer}, {len(tasks)} to play.")
-    sys.stdout.flush()
     play_runs(tasks, flags, workers or usable_cores(), failures)
     failures.raise_if_any()
     print(f"The scores are in each run's {EVALUATION}. For their tables, give the report --scores evaluation.")

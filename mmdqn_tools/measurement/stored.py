@@ -45,7 +45,7 @@ def run_id(config: runs.Config) -> str:
 def weights_hash(path: Path) -> str:
     """Of a model's bytes, or of the checksums in a snapshot's index, as a study's snapshots can fill hundreds of gigabytes."""
     if path.suffix == ".cleanrl_model":
-        return runs.file_hash(path)
+        return hashlib.sha256(path.read_bytes()).hexdigest()[:12]
     with zipfile.ZipFile(path) as archive:
         entries = [(entry.filename, entry.file_size, entry.CRC) for entry in archive.infolist()]
     return hashlib.sha256(repr(entries).encode()).hexdigest()[:12]
@@ -72,9 +72,6 @@ def reading(path: Path) -> Iterator[str]:
         raise UserError(f"its {path.name} is damaged or cannot be read: {cause!s:.300}") from error
 
 
-# ---- Evaluation -------------------------------------------------------------------------------------------------------------
-
-
 class Evaluation(NamedTuple):
     scores: list[float]  # in the order of play
     epsilon: float
@@ -90,8 +87,7 @@ def read_evaluation(folder: Path) -> Evaluation:
         table = numbers_of(text, EVALUATION_COLUMNS[:5], ()).sort_values("game")
         if table.empty or table.isna().any(axis=None):
             raise UserError("it lacks a score or a setting")
-        separator, header, header_line = find_header(text, ["weights_hash", "script_hash"])
-        rows = (dict(zip(header, cells, strict=False)) for _, cells in rows_below(text, separator, header, header_line))
+        rows = [row for _, row in rows_below(text, *find_header(text, ["weights_hash", "script_hash"]))]
         columns = ("run_id", "weights_hash", "script_hash", "version")
         origins = {Origin(*(row.get(name, "").casefold() for name in columns)) for row in rows}
         origins.discard(Origin())
@@ -122,9 +118,6 @@ def write_evaluation(folder: Path, evaluation: Evaluation) -> None:
     shared = [epsilon, seed, len(scores), origin.weights, origin.script, origin.run, origin.version]
     table = pd.DataFrame([[game, score, *shared] for game, score in enumerate(scores, start=1)], columns=EVALUATION_COLUMNS)
     runs.write_atomically(folder / EVALUATION, table.to_csv(index=False).encode())
-
-
-# ---- Diagnostics ------------------------------------------------------------------------------------------------------------
 
 
 class Diagnostics(NamedTuple):

@@ -7,14 +7,13 @@ import pandas as pd
 
 from mmdqn_tools.games import REFERENCE_SCORES
 from mmdqn_tools.report import statistics
+from mmdqn_tools.report.intervals import Samples
 from mmdqn_tools.report.result import Result
 
 CURVE_POINTS = 25
 PROFILE_POINTS = 161
 HIGHEST_THRESHOLD = 8  # as in that paper: the few scores beyond would squeeze all others to the left
 COLUMNS = [name + end for name in statistics.AGGREGATES for end in ("", "_low", "_high")]
-
-Games = Mapping[str, Sequence[Result]]  # one algorithm's runs, by game
 
 
 def normalised(game: str, scores: np.ndarray) -> np.ndarray:
@@ -23,23 +22,15 @@ def normalised(game: str, scores: np.ndarray) -> np.ndarray:
     return (scores - random) / (human - random)
 
 
-def final_scores(games: Games) -> list[np.ndarray]:
-    return [normalised(game, np.sort([run.score for run in runs])) for game, runs in games.items()]
-
-
-def point_estimates(algorithms: Mapping[str, Games]) -> pd.DataFrame:
-    rows = {}
-    for name, games in algorithms.items():
-        scores = final_scores(games)
-        rows[name] = [number for estimate in statistics.AGGREGATES.values() for number in estimate(scores)]
-    table = pd.DataFrame.from_dict(rows, "index", columns=COLUMNS)
-    table.insert(3, "games", [len(games) for games in algorithms.values()])
+def point_estimates(scores: Mapping[str, Samples]) -> pd.DataFrame:
+    rows = [np.ravel([estimate(samples) for estimate in statistics.AGGREGATES.values()]) for samples in scores.values()]
+    table = pd.DataFrame(rows, list(scores), COLUMNS)
+    table.insert(3, "games", list(map(len, scores.values())))
     return table
 
 
-def profiles(algorithms: Mapping[str, Games]) -> pd.DataFrame:
+def profiles(scores: Mapping[str, Samples]) -> pd.DataFrame:
     """The share of runs above each threshold. The thresholds span the scores, from 0 or just below it."""
-    scores = {name: final_scores(games) for name, games in algorithms.items()}
     pooled = np.concatenate([game for games in scores.values() for game in games])
     lowest = max(min(1.05 * pooled.min(), 0), -1) if np.quantile(pooled, 0.1) <= 0 else 0
     highest = min(max(1.05 * pooled.max(), lowest + 0.01), HIGHEST_THRESHOLD)
@@ -62,8 +53,8 @@ def scores_at(run: Result, steps: np.ndarray) -> np.ndarray:
     return np.where(stop > 0, (totals[stop] - totals[start]) / (stop - start), np.nan)
 
 
-def iqm_curves(algorithms: Mapping[str, Games]) -> pd.DataFrame:
-    """At the steps where every run of an algorithm has a score, so that each point rests on the same runs."""
+def iqm_curves(algorithms: Mapping[str, Mapping[str, Sequence[Result]]]) -> pd.DataFrame:
+    """From runs by algorithm and game. A step counts once every run has a score, so that all points rest on the same runs."""
     tables = []
     for name, games in algorithms.items():
         all_runs = [run for runs in games.values() for run in runs]

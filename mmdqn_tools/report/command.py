@@ -11,7 +11,7 @@ from typing import Literal
 
 import tyro
 
-from mmdqn_tools.report.bins import Band, Smoothing
+from mmdqn_tools.report.bins import Band
 from mmdqn_tools.report.labels import choose_colours, choose_labels, find_name
 from mmdqn_tools.report.notes import counted, summed_up
 from mmdqn_tools.report.read.evaluation import evaluated
@@ -22,9 +22,9 @@ from mmdqn_tools.report.select.protocols import of_one_frame_skip
 from mmdqn_tools.report.select.screening import diagnosed_runs, screen, unify_names
 from mmdqn_tools.report.select.until import ended_at, finished_runs
 from mmdqn_tools.report.select.versions import check_versions
-from mmdqn_tools.report.study import Extras, Study, algorithms_of
-from mmdqn_tools.report.write.output import for_the_terminal, output_files, usual_files, write_report
-from mmdqn_tools.report.write.ownership import refuse_others_files
+from mmdqn_tools.report.study import Study, algorithms_of
+from mmdqn_tools.report.write.output import for_the_terminal, usual_files, write_report
+from mmdqn_tools.report.write.ownership import earlier_report, refuse_others_files
 
 MOST_BINS = 1000
 
@@ -54,15 +54,14 @@ def check_args(args: Args) -> None:
     """All that can be refused before the slow part."""
     if not 1 <= args.bins <= MOST_BINS:
         sys.exit(f"error: --bins must be between 1 and {MOST_BINS:,}, not {args.bins}")
-    if args.final_window is not None and args.final_window < 1:
-        sys.exit(f"error: --final-window must be at least 1, not {args.final_window}")
-    if args.until is not None and args.until < 1:
-        sys.exit(f"error: --until must be at least 1, not {args.until}")
+    for flag, steps in (("--final-window", args.final_window), ("--until", args.until)):
+        if steps is not None and steps < 1:
+            sys.exit(f"error: {flag} must be at least 1, not {steps}")
     if args.until is not None and args.scores == "evaluation":
         sys.exit("error: --scores evaluation holds the scores of final weights, so it cannot go with --until")
     if not args.inputs:
         sys.exit("error: name a folder of runs or a CSV of scores")
-    replaced = output_files(args.out.resolve())
+    replaced = [args.out.resolve() / name for name in (*usual_files(), *earlier_report(args.out))]
     for path in args.inputs:
         if not path.exists():
             sys.exit(f"error: {path} does not exist")
@@ -106,9 +105,7 @@ def report(args: Args) -> Study:
 
     baseline = spelled_as_in(scored, "--baseline", args.baseline, Args.baseline)
     focus = spelled_as_in(scored, "--focus", args.focus, Args.focus)
-    smoothing = Smoothing(args.bins, args.band)
-    extras = Extras(labels, diagnosed, args.until, args.zoo, evaluation, args.scalars, colours, smoothing)
-    study = Study(scored, baseline, focus, notes, extras)
+    study = Study(scored, diagnosed, args, baseline, focus, labels, colours, evaluation, notes)
     write_report(study, args.out)
     return study
 
@@ -123,6 +120,6 @@ def main(words: list[str]) -> None:
         print("note: index.html and summary.json give every note in full.")
     if study.results:
         print(for_the_terminal(study))
-    if study.extras.diagnosed:
-        print(f"The diagnostics of {counted(len(study.extras.diagnosed), 'run')} are drawn in {args.out / 'figures'}")
+    if study.diagnosed:
+        print(f"The diagnostics of {counted(len(study.diagnosed), 'run')} are drawn in {args.out / 'figures'}")
     print(f"{counted(len(study.results), 'run')} reported in {args.out / 'index.html'}")

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from mmdqn_tools.report.bins import POINT, STORED_AS, Band, mean_with_band
+from mmdqn_tools import grouped
+from mmdqn_tools.report.bins import POINT, STORED_AS, Band, over_seeds
 from mmdqn_tools.report.notes import Note, counted
-from mmdqn_tools.report.result import Result, grouped
+from mmdqn_tools.report.result import Result, cells_of
 
 AGE_IN_STEPS = "mean_target_age_steps"
 COLUMNS = ["game", "algorithm", "measure", *POINT]
@@ -29,13 +30,6 @@ def measures_of(run: Result, notes: list[str]) -> pd.DataFrame:
     return measures.rename(columns={"target_age": AGE_IN_STEPS})
 
 
-def over_seeds(seeds: Sequence[pd.Series], band: Band) -> pd.DataFrame:
-    """At each step that a seed has measured. The others are interpolated there, but never beyond their own rows."""
-    steps = np.unique(np.concatenate([seed.index for seed in seeds]))
-    aligned = [np.interp(steps, seed.index, seed, left=np.nan, right=np.nan) for seed in seeds]
-    return mean_with_band(steps.astype(int), np.transpose(aligned), band)
-
-
 def note_mixed_settings(runs: Sequence[Result], notes: list[str]) -> None:
     """An agent that plays with more random actions realises a lower return."""
     recorded = (run for run in runs if run.diagnosed_with)
@@ -48,7 +42,7 @@ def note_mixed_settings(runs: Sequence[Result], notes: list[str]) -> None:
 def diagnostics_table(runs: Sequence[Result], band: Band, notes: list[str]) -> pd.DataFrame:
     note_mixed_settings(runs, notes)
     tables = []
-    for (game, algorithm), cell in grouped(runs, lambda run: (run.game, run.algorithm)).items():
+    for (game, algorithm), cell in cells_of(runs).items():
         measured, is_uneven = [measures_of(run, notes) for run in cell], False
         for measure in dict.fromkeys(name for seed in measured for name in seed):
             if seeds := [seed[measure].dropna() for seed in measured if measure in seed and seed[measure].notna().any()]:

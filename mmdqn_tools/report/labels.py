@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from matplotlib.colors import is_color_like, to_hex
 
-from mmdqn_tools import ALGORITHMS
+from mmdqn_tools import ALGORITHMS, grouped
 from mmdqn_tools.report.read.flags import without_paths
 
 PAPER_LABELS = dict(zip(ALGORITHMS, ["DQN", "LayerNorm DQN", "Averaged DQN", "MM-DQN", "PQN"], strict=True))
@@ -21,12 +21,6 @@ def default_label(name: str) -> str:
     flags = [change.partition("=") for change in changes]
     details = ", ".join(f"{flag.replace('_', ' ')} {value}" for flag, _, value in flags)
     return PAPER_LABELS[script] + (f" ({details})" if details else "")
-
-
-def default_labels(names: Sequence[str]) -> dict[str, str]:
-    """Where two would share a label, as our dqn_atari and a published DQN, each keeps its name."""
-    uses = Counter(default_label(name).casefold() for name in names)
-    return {name: default_label(name) if uses[default_label(name).casefold()] == 1 else name for name in names}
 
 
 def find_name(wanted: str, names: Sequence[str]) -> str | None:
@@ -47,12 +41,14 @@ def split_request(request: str, names: Sequence[str], what: str = "label") -> tu
     sys.exit(f"error: --{what}s {request!r} must be NAME={what.upper()}, where NAME is one of: {'; '.join(names)}")
 
 
-def choose_labels(names: Sequence[str], requests: Sequence[str]) -> dict[str, str]:
-    labels = default_labels(names) | dict(split_request(request, names) for request in requests)
-    for label, uses in Counter(labels.values()).items():
-        if uses > 1:
-            sharing = " and ".join(name for name in names if labels[name] == label)
-            sys.exit(f"error: --labels would print {sharing} alike, as {label!r}")
+def choose_labels(names: Sequence[str], requests: Sequence[str] = ()) -> dict[str, str]:
+    """Where two would share a default label, as our dqn_atari and a published DQN, each keeps its name."""
+    defaults = Counter(default_label(name).casefold() for name in names)
+    labels = {name: default_label(name) if defaults[default_label(name).casefold()] == 1 else name for name in names}
+    labels.update(split_request(request, names) for request in requests)
+    for label, sharing in grouped(names, labels.__getitem__).items():
+        if len(sharing) > 1:
+            sys.exit(f"error: --labels would print {' and '.join(sharing)} alike, as {label!r}")
     return labels
 
 

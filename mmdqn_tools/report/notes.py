@@ -1,12 +1,17 @@
 """Notes on what is left out or uneven, and their short form for the terminal."""
 
 import textwrap
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+
+from mmdqn_tools import grouped
+from mmdqn_tools.report.result import Result
 
 MOST_IN_FULL = 5  # more notes of one kind than this are summed up
 EXAMPLES = 3
 LONGEST = 600  # characters of one note on the terminal
+COLUMNS = "columns"  # the kind of note that says which columns of a table are ranked, and is never shortened or folded away
+
+Exclusion = tuple[Result, str, str]  # a run, why it is left out, and the kind of that note
 
 
 class Note(str):
@@ -24,18 +29,22 @@ class Note(str):
         return note
 
 
-class Columns(str):
-    """Says which columns of a table are ranked. It is never shortened, summed up or folded away."""
+def kind_of(note: str) -> str:
+    return note.kind if isinstance(note, Note) else note
+
+
+def without(results: Sequence[Result], exclusions: Iterable[Exclusion], notes: list[str]) -> list[Result]:
+    """Every run that is left out gets a note."""
+    reasons = {run: Note(f"{run.source} is left out: {reason}.", kind) for run, reason, kind in exclusions}
+    notes += reasons.values()
+    return [run for run in results if run not in reasons]
 
 
 def by_kind(notes: Sequence[str]) -> list[tuple[list[str], list[str], str]]:
     """For each kind: the notes to show, those to sum up, and what to call the latter."""
-    kinds = defaultdict(list)
-    for note in notes:
-        kinds[note.kind if isinstance(note, Note) else note].append(note)
     groups = []
-    for kind, alike in kinds.items():
-        shown = EXAMPLES if len(alike) > MOST_IN_FULL else len(alike)
+    for kind, alike in grouped(notes, kind_of).items():
+        shown = EXAMPLES if len(alike) > MOST_IN_FULL and kind != COLUMNS else len(alike)
         groups.append((alike[:shown], alike[shown:], f"{len(alike) - shown:,} more {kind}"))
     return groups
 
@@ -45,7 +54,7 @@ def summed_up(notes: Sequence[str]) -> list[str]:
     for shown, others, others_name in by_kind(notes):
         for note in shown:
             text = f"{note} ({note.private})" if isinstance(note, Note) and note.private else note
-            lines.append(text if len(text) <= LONGEST or isinstance(note, Columns) else textwrap.shorten(text, LONGEST))
+            lines.append(text if len(text) <= LONGEST or kind_of(note) == COLUMNS else textwrap.shorten(text, LONGEST))
         if others:
             lines.append(f"... and {others_name}.")
     return lines

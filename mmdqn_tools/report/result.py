@@ -1,18 +1,16 @@
 """What every reader produces, and how much of it a report takes."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import pandas as pd
 
+from mmdqn_tools import grouped
 from mmdqn_tools.games import sticky_actions
 
 MOST = {"runs": 50_000, "games": 500, "algorithms": 100}
-
-Key = TypeVar("Key", bound=Hashable)
 
 
 @dataclass(eq=False)
@@ -48,14 +46,12 @@ class Result:
         return self.episodes[self.episodes["global_step"] > self.steps - self.window]
 
 
-def grouped(results: Iterable[Result], key: Callable[[Result], Key]) -> dict[Key, list[Result]]:
-    groups = defaultdict(list)
-    for result in results:
-        groups[key(result)].append(result)
-    return groups
-
-
 def refuse_too_many(count: int, what: str) -> None:
     if count > MOST[what]:
         advice = "--algorithms selects some" if what == "algorithms" else "give it a part of them"
         raise SystemExit(f"error: the input has over {MOST[what]:,} {what}, which is a report's limit; {advice}")
+
+
+def cells_of(runs: Iterable[Result]) -> dict[tuple[str, str], list[Result]]:
+    """The seeds of each game and algorithm."""
+    return grouped(runs, lambda run: (run.game, run.algorithm))

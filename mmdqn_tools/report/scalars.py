@@ -1,6 +1,7 @@
 """Read tags from the runs' TensorBoard logs for --scalars. Only one log is in memory at a time, and only its bins stay."""
 
 import contextlib
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,11 +10,11 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from mmdqn_tools import events
-from mmdqn_tools.report.bins import POINT, STORED_AS, Smoothing, bin_means
+from mmdqn_tools import UserError, events, grouped
+from mmdqn_tools.report.bins import POINT, STORED_AS, Band, bin_edges, bin_means, over_seeds
 from mmdqn_tools.report.notes import Note, counted, summed_up
-from mmdqn_tools.report.read.damage import check_event_files, read_log
-from mmdqn_tools.report.result import Result, grouped
+from mmdqn_tools.report.read.cleanrl import reaches, read_log
+from mmdqn_tools.report.result import Result, cells_of
 
 COLUMNS = ["game", "algorithm", "tag", *POINT]
 
@@ -30,7 +31,23 @@ def refuse_tag(tag: str, runs: Sequence[Result]) -> None:
     sys.exit(f"error: --scalars {tag}: no run that counts has such a scalar in its reported steps; there are {known}")
 
 
-def binned_tags(run: Result, tags: Sequence[str], edges: np.ndarray, notes: list[str]) -> dict[str, np.ndarray] | None:
+def check_event_files(run: Result, logged: dict[str, np.ndarray]) -> None:
+    """A run of these scripts logs each episode in both places, so its episodes.csv vouches for its TensorBoard log."""
+    assert run.episodes is not None and run.folder
+    endings = {file.suffix[1:] for file in events.files(run.folder)}
+    if any(re.fullmatch(r"[0-9a-f]{32}", ending) for ending in endings - {run.config.get("id")}):
+        raise UserError("the name of one of its TensorBoard files ends in another run's id")
+    returns, speeds = logged[events.RETURN], logged[events.SPEED][:, 0]
+    episodes = returns[returns[:, 0] <= run.steps]
+    expected = run.episodes[["global_step", "episodic_return"]].to_numpy()
+    if len(episodes) > len(expected) or not np.array_equal(episodes.astype("f4"), expected[: len(episodes)].astype("f4")):
+        raise UserError("its TensorBoard log has other episodes than its episodes.csv, so it is another run's or incomplete")
+    if len(episodes) < len(expected) or (len(speeds) > 1 and not reaches(speeds, run.steps)):
+        end = np.append(episodes[:, 0], speeds).max(initial=0)
+        raise UserError(f"its TensorBoard log was cut short, near step {end:,.0f} of {run.steps:,}")
+
+
+def binned_tags(run: Result, tags: Sequence[str], edges: np.ndarray, notes: list[str]) -> dict[str, pd.Series] | None:
     """The mean in each bin, of those tags that the run has. None if its log cannot be used."""
     assert run.folder
     try:
@@ -45,10 +62,8 @@ def binned_tags(run: Result, tags: Sequence[str], edges: np.ndarray, notes: list
         steps, values = logged[tag][logged[tag][:, 0] <= run.steps].T
         finite = np.isfinite(values)
         if not finite.all():
-            text = (
-                f"{run.source}: {tag} is NaN or infinite at {counted(int(np.sum(~finite)), 'step')}, first at step "
-                f"{steps[~finite][0]:,.0f}, and is not drawn there."
-            )
+            where = f"at {counted(int(np.sum(~finite)), 'step')}, first at step {steps[~finite][0]:,.0f}"
+            text = f"{run.source}: {tag} is NaN or infinite {where}, and is not drawn there."
             notes.append(Note(text, "scalars that are not finite"))
         if len(steps):
             binned[tag] = bin_means(steps[finite], values[finite], edges)
@@ -64,7 +79,7 @@ def note_absent(tag: str, results: Sequence[Result], having: set[Result], notes:
         notes.append(f"Left out of the figure of {tag}, for lack of that tag in a TensorBoard log: {', '.join(absent)}.")
 
 
-def scalars_table(results: Sequence[Result], tags: Sequence[str], smoothing: Smoothing, notes: list[str]) -> pd.DataFrame:
+def scalars_table(results: Sequence[Result], tags: Sequence[str], bins: int, band: Band, notes: list[str]) -> pd.DataFrame:
     """A row for each game, algorithm, tag and bin, with the mean over seeds and its band."""
     logs = {run: files for run in results if run.folder and (files := events.files(run.folder))}
     tags, runs = list(dict.fromkeys(tags)), list(logs)
@@ -74,15 +89,14 @@ def scalars_table(results: Sequence[Result], tags: Sequence[str], smoothing: Smo
         if not any(events.as_logged(tag) in log.read_bytes() for run in runs for log in logs[run]):
             refuse_tag(tag, runs)
     tables, having, unusable = [], defaultdict(set), set()
-    cells = grouped(runs, lambda run: (run.game, run.algorithm))
-    for (game, algorithm), cell in tqdm(cells.items(), "TensorBoard logs", unit="curve", leave=False, disable=None):
-        edges = smoothing.edges(cell)
+    for (game, algorithm), cell in tqdm(cells_of(runs).items(), "TensorBoard logs", unit="curve", leave=False, disable=None):
+        edges = bin_edges(cell, bins)
         binned = {run: means for run in cell if (means := binned_tags(run, tags, edges, notes)) is not None}
         unusable.update(set(cell) - set(binned))
         for tag in tags:
             if own := [run for run in binned if tag in binned[run]]:
                 having[tag].update(own)
-                curve = smoothing.over_seeds([binned[run][tag] for run in own], edges)
+                curve = over_seeds([binned[run][tag] for run in own], band)
                 tables.append(curve.assign(game=game, algorithm=algorithm, tag=tag)[COLUMNS])
     for tag in tags:
         if not having[tag] and unusable:

@@ -48,15 +48,8 @@ def large_improvements(means: pd.DataFrame, baseline: str) -> pd.DataFrame:
     means = means[means[baseline] != 0]
     large = means.sub(means[baseline], axis=0).div(means[baseline].abs(), axis=0).round(9) >= LARGE_GAIN
     alone = large[large.sum(axis=1) == 1]
-    return pd.DataFrame(
-        {
-            "large_improvements": large.sum(),
-            "of_those_first": (large & (ranks(means) == 1)).sum(),
-            "alone": alone.sum(),
-            "alone_in": {name: ", ".join(alone.index[alone[name]]) for name in means},
-        },
-        index=means.columns,
-    )
+    table = pd.DataFrame({"large_improvements": large.sum(), "of_those_first": (large & (ranks(means) == 1)).sum()})
+    return table.assign(alone=alone.sum(), alone_in=[", ".join(alone.index[alone[name]]) for name in means])
 
 
 def margins(means: pd.DataFrame) -> pd.DataFrame:

@@ -2,7 +2,8 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -10,28 +11,24 @@ import pandas as pd
 from mmdqn_tools import ALGORITHMS
 from mmdqn_tools.games import REFERENCE_SCORES
 from mmdqn_tools.report import aggregates, statistics
-from mmdqn_tools.report.bins import Smoothing, learning_curves
+from mmdqn_tools.report.bins import learning_curves
 from mmdqn_tools.report.diagnostics import diagnostics_table
-from mmdqn_tools.report.hours import hours_table
-from mmdqn_tools.report.labels import default_labels
 from mmdqn_tools.report.notes import Note
 from mmdqn_tools.report.read.evaluation import Evaluation
-from mmdqn_tools.report.result import Result, grouped
+from mmdqn_tools.report.result import Result, cells_of
 from mmdqn_tools.report.scalars import scalars_table
 from mmdqn_tools.report.select import protocols
-from mmdqn_tools.report.settings import settings_table
+from mmdqn_tools.report.settings import hours_table, settings_table
 
-
-def paper_order(algorithm: str) -> int:
-    """The five as the paper lists them, each followed by its variants; then all others."""
-    script = algorithm.split("+")[0]
-    return ALGORITHMS.index(script) if script in ALGORITHMS else len(ALGORITHMS)
+if TYPE_CHECKING:
+    from mmdqn_tools.report.command import Args
 
 
 def algorithms_of(results: Sequence[Result]) -> list[str]:
-    return sorted(
-        dict.fromkeys(run.algorithm for run in results), key=lambda name: (paper_order(name), name not in ALGORITHMS)
-    )
+    """The five as the paper lists them, each followed by its variants; then all others."""
+    places = {script: place for place, script in enumerate(ALGORITHMS)}
+    names = dict.fromkeys(run.algorithm for run in results)
+    return sorted(names, key=lambda name: (places.get(name.split("+")[0], len(places)), name not in places))
 
 
 def seed_spread(runs: Sequence[Result]) -> float:
@@ -40,46 +37,39 @@ def seed_spread(runs: Sequence[Result]) -> float:
 
 
 @dataclass
-class Extras:
-    """What a report shows beside the scores, and under which names."""
-
-    labels: dict[str, str] = field(default_factory=dict)  # of all algorithms in the input
-    diagnosed: Sequence[Result] = ()
-    until: int | None = None
-    zoo: bool = False
-    evaluation: Evaluation | None = None  # how the scores were played, if not in training
-    scalars: Sequence[str] = ()  # TensorBoard tags
-    colours: dict[str, str] = field(default_factory=dict)  # that the user chose
-    smoothing: Smoothing = field(default_factory=Smoothing)
-
-
 class Study:
     """`tables` holds each table that the runs allow, by file name. `notes` says why any other is missing.
 
     `plotted` holds, likewise, the numbers behind figures, which are too many to print.
     """
 
-    def __init__(self, results: Sequence[Result], baseline: str, focus: str, notes: list[str], extras: Extras | None = None):
-        self.results, self.notes = results, notes
-        self.extras = extras or Extras()
+    results: Sequence[Result]
+    diagnosed: Sequence[Result]
+    args: "Args"
+    baseline: str  # spelt as in the results, as is the next
+    focus: str
+    labels: dict[str, str]  # of all algorithms in the input
+    colours: dict[str, str]  # that the user chose
+    evaluation: Evaluation | None  # how the scores were played, if not in training
+    notes: list[str]
+
+    def __post_init__(self) -> None:
+        results, args, notes = self.results, self.args, self.notes
         self.algorithms = algorithms_of(results)
-        self.labels = self.extras.labels or default_labels(algorithms_of([*results, *self.extras.diagnosed]))
         self.games = sorted({run.game for run in results}, key=str.casefold)
-        self.cells = grouped(results, lambda run: (run.game, run.algorithm))
+        self.cells = cells_of(results)
         self.all_means = self.per_cell(lambda runs: statistics.mean_score([run.score for run in runs]))
         self.spreads = self.per_cell(seed_spread)
         self.means = self.all_means.dropna()  # the games that every algorithm has
-        self.baseline, self.focus = baseline, focus
         self.min_max = pd.DataFrame()
         self.tables: dict[str, pd.DataFrame] = {}
         self.plotted: dict[str, pd.DataFrame] = {}
-        smoothing = self.extras.smoothing
         if logged := [run for run in results if run.episodes is not None]:
-            self.plotted["learning_curves"] = learning_curves(logged, smoothing)
-        if self.extras.diagnosed:
-            self.plotted["diagnostics"] = diagnostics_table(self.extras.diagnosed, smoothing.band, notes)
-        if self.extras.scalars:
-            self.plotted["scalars"] = scalars_table(results or self.extras.diagnosed, self.extras.scalars, smoothing, notes)
+            self.plotted["learning_curves"] = learning_curves(logged, args.bins, args.band)
+        if self.diagnosed:
+            self.plotted["diagnostics"] = diagnostics_table(self.diagnosed, args.band, notes)
+        if args.scalars:
+            self.plotted["scalars"] = scalars_table(results or self.diagnosed, args.scalars, args.bins, args.band, notes)
         if not results:
             notes.append("No run has a score, so the report holds diagnostics alone.")
             return
@@ -95,27 +85,23 @@ class Study:
 
     def per_cell(self, statistic: Callable[[Sequence[Result]], float]) -> pd.DataFrame:
         """Games × algorithms, with NaN where there is no run."""
-        rows = [
-            [statistic(self.cells[game, name]) if (game, name) in self.cells else np.nan for name in self.algorithms]
-            for game in self.games
-        ]
-        return pd.DataFrame(rows, self.games, self.algorithms, dtype=float)
+        values = pd.Series({cell: statistic(runs) for cell, runs in self.cells.items()}, dtype=float)
+        return values.unstack().reindex(index=self.games, columns=self.algorithms) if self.cells else pd.DataFrame()
 
     def add_comparisons(self) -> None:
-        notes = self.notes
         for algorithm in self.algorithms:
             if absent := list(self.all_means.index[self.all_means[algorithm].isna()]):
                 text = f"{algorithm} has no score on {', '.join(absent)}: left out of every comparison across games."
-                notes.append(Note(text, "algorithms that lack games"))
+                self.notes.append(Note(text, "algorithms that lack games"))
         if self.means.empty:
-            notes.append("No game has all algorithms, so none are compared. --algorithms selects some of them.")
+            self.notes.append("No game has all algorithms, so none are compared. --algorithms selects some of them.")
             return
         if single := [name for name in self.algorithms if min(map(len, self.samples(name, self.means.index))) == 1]:
-            notes.append(f"Intervals need two seeds on every game, and are left out for {', '.join(single)} (one seed).")
+            self.notes.append(f"Intervals need two seeds on every game, and are left out for {', '.join(single)} (one seed).")
         self.add_iqm()
-        self.add_by_algorithm("table1", statistics.rank_summary(self.means))
+        self.tables["table1"] = statistics.rank_summary(self.means).reset_index(names="algorithm")
         if len(self.algorithms) == 1:
-            notes.append("With one algorithm, Tables 2 and 3, the margins, the probabilities and Figure 3 are left out.")
+            self.notes.append("With one algorithm, Tables 2 and 3, the margins, the probabilities and Figure 3 are left out.")
             return
         self.add_pairs()
         self.add_large_improvements()
@@ -123,9 +109,6 @@ class Study:
 
     def samples(self, algorithm: str, games: Sequence[str]) -> list[np.ndarray]:
         return [np.sort([run.score for run in self.cells[game, algorithm]]) for game in games]
-
-    def add_by_algorithm(self, name: str, table: pd.DataFrame) -> None:
-        self.tables[name] = table.rename_axis("algorithm").reset_index()
 
     def add_iqm(self) -> None:
         """And all else that rests on human-normalised scores."""
@@ -135,10 +118,11 @@ class Study:
         games = protocols.games_of_one_protocol(self.results, games, self.notes)
         if not games:
             return
-        runs = {name: {game: self.cells[game, name] for game in games} for name in self.algorithms}
-        self.add_by_algorithm("iqm", aggregates.point_estimates(runs))
+        scores = {name: list(map(aggregates.normalised, games, self.samples(name, games))) for name in self.algorithms}
+        self.tables["iqm"] = aggregates.point_estimates(scores).reset_index(names="algorithm")
         if len(self.results) > len(self.algorithms):  # the profile of a single run is only its score
-            self.plotted["profile"] = aggregates.profiles(runs)
+            self.plotted["profile"] = aggregates.profiles(scores)
+        runs = {name: {game: self.cells[game, name] for game in games} for name in self.algorithms}
         if not (curves := aggregates.iqm_curves(runs)).empty:
             self.plotted["iqm_curve"] = curves
 
@@ -147,10 +131,8 @@ class Study:
         for first, second in itertools.combinations(self.algorithms, 2):
             value, low, high = chances[first, second] = statistics.probability_of_improvement(samples[first], samples[second])
             chances[second, first] = 1 - value, 1 - high, 1 - low
-        rows = [
-            (*pair, *statistics.wins_losses_ties(self.means, *pair), *chances[pair])
-            for pair in itertools.permutations(self.algorithms, 2)
-        ]
+        both_ways = itertools.permutations(self.algorithms, 2)
+        rows = [(*pair, *statistics.wins_losses_ties(self.means, *pair), *chances[pair]) for pair in both_ways]
         pairs = pd.DataFrame(rows, columns=["algorithm", "opponent", "wins", "losses", "ties", "probability", "low", "high"])
         pairs["p_value"] = list(map(statistics.sign_test, pairs["wins"], pairs["losses"]))
         if self.focus not in self.algorithms:
@@ -165,7 +147,7 @@ class Study:
             return
         if zero := list(self.means.index[self.means[self.baseline] == 0]):
             self.notes.append(f"Left out of Table 3, as the baseline {self.baseline} scores 0: {', '.join(zero)}.")
-        self.add_by_algorithm("table3", statistics.large_improvements(self.means, self.baseline))
+        self.tables["table3"] = statistics.large_improvements(self.means, self.baseline).reset_index(names="algorithm")
 
     def add_margins(self) -> None:
         table = self.tables["margins"] = statistics.margins(self.means)

@@ -1,13 +1,13 @@
 """Show how each run of a study is going. This writes nothing, so it is safe while the runs train."""
 
 import json
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import tyro
 
-from mmdqn_tools import UserError, runs
+from mmdqn_tools import UserError, grouped, runs
 from mmdqn_tools.status.evidence import ask_slurm, read_study
 from mmdqn_tools.status.states import NEED_ATTENTION, STATES, Row, duration, row_of, time_left
 
@@ -21,9 +21,10 @@ class Args:
     json: bool = False  # print every run, the counts and the time left as JSON
 
 
-def say(line: str) -> None:
+def say(*lines: str) -> None:
     """Names and causes come from files, so none of their characters may steer the terminal."""
-    print("".join(character if character.isprintable() else "?" for character in line).rstrip())
+    for line in lines:
+        print("".join(character if character.isprintable() else "?" for character in line).rstrip())
 
 
 def aligned(table: list[list[str]], words: int) -> list[str]:
@@ -71,24 +72,13 @@ def count(rows: list[Row]) -> dict[str, int]:
 
 
 def print_algorithms(rows: list[Row]) -> None:
-    groups = defaultdict(list)
-    for row in rows:
-        groups[str(row.algorithm or "?")].append(row)
     states = list(count(rows))
     table = [["algorithm", *states, "steps done"]]
-    for algorithm, group in sorted(groups.items()):
+    for algorithm, group in sorted(grouped(rows, lambda row: str(row.algorithm or "?")).items()):
         counts, total = count(group), sum(row.total_steps or 0 for row in group)
         done = f"{sum(row.step for row in group) / total:.1%}" if total else ""
         table.append([algorithm, *(str(counts.get(state, "")) for state in states), done])
-    for line in aligned(table, words=1):
-        say(line)
-    print()
-
-
-def closing_line(rows: list[Row], seconds: float | None, left_out: int) -> str:
-    counts = ", ".join(f"{number:,} {state}" for state, number in count(rows).items())
-    line = f"{len(rows):,} {'run' if len(rows) == 1 else 'runs'}: {counts}."
-    return line if seconds is None else f"{line} {'At least' if left_out else 'About'} {duration(seconds)} left."
+    say(*aligned(table, words=1), "")
 
 
 def main(words: list[str]) -> None:
@@ -114,4 +104,6 @@ def main(words: list[str]) -> None:
         listed = [row for row in listed if row.state in NEED_ATTENTION]
     if listed:
         print_runs(listed, rows)
-    say(closing_line(rows, seconds, left_out))
+    counts = ", ".join(f"{number:,} {state}" for state, number in count(rows).items())
+    estimate = "" if seconds is None else f"{'At least' if left_out else 'About'} {duration(seconds)} left."
+    say(f"{len(rows):,} {'run' if len(rows) == 1 else 'runs'}: {counts}. {estimate}")

@@ -12,7 +12,7 @@ from typing import Any
 
 import psutil
 
-from mmdqn_tools import events, runs
+from mmdqn_tools import UserError, events, runs
 from mmdqn_tools.sweep.process import tail
 from mmdqn_tools.sweep.slurm.queue import Entry, slurm_id, squeue
 
@@ -30,6 +30,8 @@ class Evidence:
     damage: str = ""  # why the folder cannot be read
     failure: str | None = None
     step: int = 0
+    total_steps: int | None = None
+    steps_left: int = 0  # until the run ends, or pauses at a --stop-at that it has yet to reach
     speed: float | None = None  # the latest that was recorded, however long ago
     episodes: list[tuple[int, float]] | None = field(default_factory=list)  # see latest_episodes
     host: str = ""  # of the latest process
@@ -87,6 +89,9 @@ def read_into(run: Evidence, files: list[str]) -> None:
         run.episodes = latest_episodes(folder / "episodes.csv")
     saved_step = run.config.get("global_step", run.args["total_timesteps"] if run.config.get("finished") else 0)
     run.step = max(saved_step, run.progress.get("global_step", 0), *(step for step, _ in run.episodes or []))
+    run.total_steps = run.progress.get("last_step", run.args.get("total_timesteps"))
+    total, stop_at = run.total_steps or 0, run.args.get("stop_at") or 0
+    run.steps_left = max(0, (min(stop_at, total) if stop_at > run.step else total) - run.step)
 
     pid = 0
     if owner := re.match(r"(\S+) (\d+) ", tail(folder / ".owner")):
@@ -95,11 +100,10 @@ def read_into(run: Evidence, files: list[str]) -> None:
     elif log := max(filter(EVENT_FILE.fullmatch, files), default=None):  # format 1 has these facts only here
         run.host, pid = EVENT_FILE.sub(r"\1", log), int(EVENT_FILE.sub(r"\2", log))
         run.heard = max(run.heard, modified(folder / log))
-        if point := events.last_point(folder, events.SPEED):
-            _, run.speed, _ = point
+        with suppress(UserError, IndexError):  # a damaged or empty log costs only the speed
+            run.speed = None if run.config.get("finished") else events.read_tags(folder, [])[events.SPEED][-1].value
 
-    locked = was_locked or runs.is_locked(folder)
-    if locked:
+    if locked := was_locked or runs.is_locked(folder):
         run.alive = True
         run.heard = max(run.heard, modified(folder / ".lock"))  # all that a process writes until its checkpoint is loaded
     elif ".lock" in files and run.host != socket.gethostname():

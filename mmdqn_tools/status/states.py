@@ -3,9 +3,9 @@
 import re
 import statistics
 import time
-from collections import defaultdict
 from dataclasses import dataclass
 
+from mmdqn_tools import grouped
 from mmdqn_tools.status.evidence import Evidence
 from mmdqn_tools.sweep.process import LOG, disk_is_full, tail
 from mmdqn_tools.sweep.slurm.queue import Entry
@@ -92,16 +92,6 @@ def judge(run: Evidence, queue: dict[str, Entry] | None) -> tuple[str, str]:
     return "killed", f"its process ended without a message, {last_heard}"
 
 
-def total_steps(run: Evidence) -> int | None:
-    return run.progress.get("last_step", run.args.get("total_timesteps"))
-
-
-def steps_left(run: Evidence) -> int:
-    """Until the run ends, or pauses at a --stop-at that it has yet to reach."""
-    total, stop_at = total_steps(run) or 0, run.args.get("stop_at") or 0
-    return max(0, (min(stop_at, total) if stop_at > run.step else total) - run.step)
-
-
 def row_of(run: Evidence, queue: dict[str, Entry] | None) -> Row:
     state, note = judge(run, queue)
     if state in ("silent", "killed", "failed") and "No space" not in note and disk_is_full(run.folder):
@@ -119,10 +109,10 @@ def row_of(run: Evidence, queue: dict[str, Entry] | None) -> Row:
         seed=run.args.get("seed"),
         state=state,
         step=run.step,
-        total_steps=total_steps(run),
+        total_steps=run.total_steps,
         steps_per_second=speed,
         mean_return=statistics.fmean(score for _, score in run.episodes) if run.episodes else None,
-        seconds_left=steps_left(run) / speed if speed else None,
+        seconds_left=run.steps_left / speed if speed else None,
         note=note,
         log=str(log) if log.exists() else None,
     )
@@ -133,16 +123,13 @@ def time_left(study: list[Evidence], rows: list[Row]) -> tuple[float | None, int
 
     A run without a speed takes its algorithm's median, and is left out if that has none yet.
     """
-    speeds = defaultdict(list)
-    for run, row in zip(study, rows, strict=True):
-        if run.speed:
-            speeds[row.algorithm].append(run.speed)
-    usual = {algorithm: statistics.median(values) for algorithm, values in speeds.items()}
+    timed = grouped((run for run in study if run.speed), lambda run: run.args.get("exp_name"))
+    usual = {algorithm: statistics.median(run.speed or 0 for run in runs) for algorithm, runs in timed.items()}
     seconds, left_out = [], 0
     for run, row in zip(study, rows, strict=True):
         if row.state in ("running", "unknown", "queued", "not started"):
             if speed := row.steps_per_second or usual.get(row.algorithm):
-                seconds.append(steps_left(run) / speed)
+                seconds.append(run.steps_left / speed)
             else:
                 left_out += 1
     at_once = sum(row.state == "running" or row.steps_per_second is not None for row in rows)

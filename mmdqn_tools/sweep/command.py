@@ -11,6 +11,7 @@ import math
 import shlex
 import sys
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -68,14 +69,6 @@ def split_stop(script_flags: Sequence[str], stop_at: int | None) -> tuple[list[s
     return others, stop_at if own.stop_at is None else own.stop_at
 
 
-def still_to_do(planned: Sequence[Job]) -> list[Job]:
-    jobs = [job for job in planned if not job.done()]
-    paused = sum(job.paused() for job in planned)
-    counts = f"{len(planned) - len(jobs) - paused} already finished, " + (f"{paused} paused, " if paused else "")
-    print(f"# {len(planned)} run(s): {counts}{len(jobs)} to do.", flush=True)
-    return jobs
-
-
 def warn_of_late_learning(jobs: Sequence[Job]) -> None:
     """A run that never starts to learn gets its script's own warning."""
     if late := [job for job in jobs if job.steps / 2 < job.settings.get("learning_starts", 0) < job.steps]:
@@ -103,7 +96,11 @@ def sweep(args: Args, study: Study, script_flags: Sequence[str] | None) -> int:
         given["flags"], stop_at = split_stop(script_flags, stop_at)
     planned = study.plan(given, stop_at)
     say_what_is_taken(study, given)
-    jobs = still_to_do(resumed(planned, args.out, args.accept_code_change))
+    planned = resumed(planned, args.out, args.accept_code_change)
+    jobs = [job for job in planned if not job.done()]
+    paused = sum(job.paused() for job in planned)
+    counts = f"{len(planned) - len(jobs) - paused} already finished, " + (f"{paused} paused, " if paused else "")
+    print(f"# {len(planned)} run(s): {counts}{len(jobs)} to do.", flush=True)
     if not jobs:
         return 0
     warn_of_late_learning(jobs)
@@ -119,14 +116,14 @@ def sweep(args: Args, study: Study, script_flags: Sequence[str] | None) -> int:
     else:
         check_memory(jobs, slots, gpus)
     study.remember({"parallel": args.parallel, "cluster": asdict(replace(args.cluster, wait=True))})
-    with Progress(jobs) as progress:
+    with closing(Progress(jobs)) as progress:
         if args.cluster.slurm:
             run_on_slurm(jobs, args.cluster, args.parallel, args.out, progress)
         else:
             run_locally(jobs, slots, gpus, progress)
-    if progress.signal:
+    if progress.signals:
         tell("Stopped. Repeat the command to resume.", sys.stderr)
-        return 128 + progress.signal
+        return 128 + progress.signals[0]
     if progress.paused:
         tell(f"{progress.paused} run(s) paused. Repeat the command without --stop-at to resume them.")
     return 1 if progress.failed else 0

@@ -4,10 +4,10 @@ import heapq
 import math
 import shlex
 import sys
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from mmdqn_tools import grouped
 from mmdqn_tools.games import game_name
 from mmdqn_tools.machine import usable_cores
 from mmdqn_tools.sweep.job import FRAME_BYTES, NETWORK_BYTES, Job
@@ -25,21 +25,12 @@ def checkpoint_bytes(job: Job) -> int:
     return int(frames * 1.004 + NETWORK_BYTES * (4 + job.settings.get("memory_size", 0)))
 
 
-def idle_checkpoint_bytes(job: Job) -> int:
-    """While the run is not training: the checkpoint that it pauses with, or the one that it waits to resume from."""
-    existing = job.checkpoint.stat().st_size if job.checkpoint.exists() else 0
-    return checkpoint_bytes(job) if job.pauses else existing
-
-
 def peak_checkpoint_bytes(jobs: Sequence[Job], slots: int) -> int:
-    """A run that is training has two checkpoints while it replaces one."""
-    idle = [idle_checkpoint_bytes(job) for job in jobs]
+    """A run that is training has two checkpoints while it replaces one. Any other has the one that it pauses or waits with."""
+    existing = [job.checkpoint.stat().st_size if job.checkpoint.exists() else 0 for job in jobs]
+    idle = [checkpoint_bytes(job) if job.pauses else size for job, size in zip(jobs, existing, strict=True)]
     extra = sorted(max(0, 2 * checkpoint_bytes(job) - size) for job, size in zip(jobs, idle, strict=True))
     return sum(idle) + sum(extra[-slots:])
-
-
-def model_bytes(job: Job) -> int:
-    return NETWORK_BYTES if job.settings.get("save_model") and not job.pauses else 0
 
 
 def snapshot_bytes(job: Job) -> int:
@@ -65,9 +56,10 @@ def print_plan(jobs: Sequence[Job], slots: int) -> None:
     print(f"# Disk for checkpoints, {slots} run(s) at a time: up to {peak_checkpoint_bytes(jobs, slots) / 1e9:,.1f} GB.")
     if kept := [checkpoint_bytes(job) for job in jobs if job.pauses]:
         print(f"# Of that, {len(kept)} paused run(s) keep up to {sum(kept) / 1e9:,.1f} GB.")
-    for what, size in (("final models", model_bytes), ("snapshots", snapshot_bytes)):
-        if total := sum(map(size, jobs)):
-            print(f"# Disk for {what}: up to {total / 1e9:,.2f} GB.")
+    models = sum(NETWORK_BYTES for job in jobs if job.settings.get("save_model") and not job.pauses)
+    for what, size in (("final models", models), ("snapshots", sum(map(snapshot_bytes, jobs)))):
+        if size:
+            print(f"# Disk for {what}: up to {size / 1e9:,.2f} GB.")
 
 
 def run_seconds(job: Job, speeds: Speeds, first_step: int) -> float:
@@ -99,11 +91,8 @@ def print_cost(jobs: Sequence[Job], slots: int, gpus: Sequence[str], cluster: Cl
     device = f"{len(gpus)} GPU(s)" if gpus and any(job.wants_gpu for job in jobs) else "CPU"
     print(f"# Measuring on this machine's {device}, {at_once} run(s) at a time:", flush=True)
 
-    by_label = defaultdict(list)
-    for job in jobs:
-        by_label[job.label].append(job)
     remaining: dict[Path, float] = {}
-    for label, runs in by_label.items():
+    for label, runs in grouped(jobs, lambda job: job.label).items():
         cores = min(usable_cores(), at_once * cluster.threads(runs[0], at_once)) if cluster.slurm else usable_cores()
         speeds = measure(runs, at_once, gpus, cores, seconds)
         remaining |= {job.folder: run_seconds(job, speeds, job.saved_step()) for job in runs}

@@ -9,12 +9,11 @@ import functools
 import shlex
 import shutil
 import sys
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from mmdqn_tools import runs
+from mmdqn_tools import grouped, runs
 from mmdqn_tools.sweep.flags import ACCEPT, RESERVED, flag
 from mmdqn_tools.sweep.job import PER_RUN, Job, saved_config
 from mmdqn_tools.sweep.slurm.queue import queue, slurm_id
@@ -88,8 +87,7 @@ def with_its_code(job: Job, past: Past, accept_change: bool) -> Job:
 
 def refuse_to_mix(job: Job, other: Past) -> None:
     lines = [f"error: {job.folder.name} would mix two versions under the label {job.label!r}: see {other.folder.name}."]
-    kept = kept_code(other.folder, other.record)
-    if kept:
+    if kept := kept_code(other.folder, other.record):
         lines.append(f"This shows the change: {diff_command(kept, job.code)}")
     lines.append(WAYS_ON)
     if kept and kept.path.name == kept.file_name:
@@ -138,10 +136,7 @@ def resumed(jobs: Sequence[Job], out: Path, accept_change: bool) -> list[Job]:
     refuse_lost_checkpoints(jobs)
     codes: dict[str, Code] = {job.label: job.code for job in jobs}
     pasts = read_pasts(set(codes), out)
-    under_way = defaultdict(list)
-    for past in pasts.values():
-        if past.is_under_way:
-            under_way[label_of(past.folder)].append(past)
+    under_way = grouped((past for past in pasts.values() if past.is_under_way), lambda past: label_of(past.folder))
     jobs = [fitted(job, pasts.get(job.folder), under_way[job.label], accept_change) for job in jobs]
     changed = [label for label, code in codes.items() if not all(code.has_version(past.version) for past in under_way[label])]
     if changed and not accept_change:

@@ -35,7 +35,7 @@ def saved_config(folder: Path) -> runs.Config:
         return {}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Job:
     """One run of one script."""
 
@@ -47,13 +47,14 @@ class Job:
     defining: dict[str, Any]  # the flags that may not change when the run is resumed, with their defaults
     is_kept: bool = False  # its code comes from a run's folder, and is not the script as it is now
 
-    @property
-    def label(self) -> str:
-        return self.settings["exp_name"]
-
-    @property
-    def copy(self) -> Path:
-        return self.folder / "code" / self.code.hash / self.code.file_name
+    def __post_init__(self) -> None:
+        self.label: str = self.settings["exp_name"]
+        self.wants_gpu = bool(self.settings.get("cuda"))
+        self.steps = int(self.settings["total_timesteps"])
+        self.goal = int(min(self.settings.get("stop_at") or self.steps, self.steps))  # where this command leaves the run
+        self.pauses = self.goal < self.steps
+        self.checkpoint = self.folder / "checkpoint.pt"
+        self.copy = self.folder / "code" / self.code.hash / self.code.file_name
 
     @property
     def words(self) -> list[str]:
@@ -87,27 +88,6 @@ class Job:
         saved = saved_config(self.folder)
         is_other_code = ACCEPT not in self.flags and saved and not self.code.has_version(version_of(self.folder, saved))
         return bool(is_other_code or self.changes_from(saved.get("args", {})))
-
-    @property
-    def checkpoint(self) -> Path:
-        return self.folder / "checkpoint.pt"
-
-    @property
-    def steps(self) -> int:
-        return int(self.settings["total_timesteps"])
-
-    @property
-    def goal(self) -> int:
-        """The step at which this command leaves the run."""
-        return int(min(self.settings.get("stop_at") or self.steps, self.steps))
-
-    @property
-    def pauses(self) -> bool:
-        return self.goal < self.steps
-
-    @property
-    def wants_gpu(self) -> bool:
-        return bool(self.settings.get("cuda"))
 
     def saved_step(self) -> int:
         """The step from which the run would resume."""

@@ -8,10 +8,11 @@ from collections.abc import Sequence
 import torch
 
 from mmdqn_tools import runs
+from mmdqn_tools.cli import on_stop_signals
 from mmdqn_tools.machine import usable_cores
 from mmdqn_tools.sweep.job import Job
 from mmdqn_tools.sweep.process import STOP_SIGNALS, Process
-from mmdqn_tools.sweep.progress import Progress, caught, tell
+from mmdqn_tools.sweep.progress import Progress, tell
 
 
 def visible_gpus() -> list[str]:
@@ -25,9 +26,9 @@ def run_locally(jobs: Sequence[Job], slots: int, gpus: Sequence[str], progress: 
         job.prepare()
     waiting = deque(sorted(jobs, key=lambda job: not runs.is_locked(job.folder)))
     running: dict[int, tuple[Job, Process | None]] = {}  # None for another's, such as one that outlived its killed sweep
-    with caught(STOP_SIGNALS) as signals:
+    with on_stop_signals(progress.signals.append, STOP_SIGNALS):
         try:
-            while (waiting or running) and not signals:
+            while (waiting or running) and not progress.signals:
                 for slot, (job, process) in list(running.items()):
                     if process and not process.has_ended():
                         continue
@@ -41,16 +42,20 @@ def run_locally(jobs: Sequence[Job], slots: int, gpus: Sequence[str], progress: 
                         progress.ended(job, "")
                     else:
                         waiting.appendleft(job)
-                for slot in sorted(set(range(slots)) - running.keys())[: 0 if signals else len(waiting)]:
+                for slot in sorted(set(range(slots)) - running.keys())[: 0 if progress.signals else len(waiting)]:
                     job = waiting.popleft()
+                    if runs.is_locked(job.folder):
+                        running[slot] = job, None
+                        tell(f"watching {job.folder.name}, which another process is training")
+                        continue
                     try:
-                        running[slot] = job, start(job, slot, slots, gpus)
+                        running[slot] = job, Process(job.launch, slot, slots, gpus, usable_cores(), own_session=True)
+                        tell(f"started  {job.folder.name}")
                     except OSError as error:
                         progress.ended(job, f"it cannot be started: {error}")
                 progress.refresh([job for job, _ in running.values()])
                 time.sleep(0.2)
         finally:
-            progress.signal = signals[0] if signals else 0
             own = [(job, process) for job, process in running.values() if process]
             for _, process in own:
                 process.stop()
@@ -62,16 +67,7 @@ def run_locally(jobs: Sequence[Job], slots: int, gpus: Sequence[str], progress: 
                 collect(job, process, progress)
 
 
-def start(job: Job, slot: int, slots: int, gpus: Sequence[str]) -> Process | None:
-    if runs.is_locked(job.folder):
-        tell(f"watching {job.folder.name}, which another process is training")
-        return None
-    process = Process(job.launch, slot, slots, gpus, usable_cores(), own_session=True)
-    tell(f"started  {job.folder.name}")
-    return process
-
-
 def collect(job: Job, process: Process, progress: Progress) -> None:
     process.child.wait()
     process.kill_session()  # any emulator that outlived a killed run
-    progress.ended(job, None if progress.signal and process.was_stopped() else process.cause())
+    progress.ended(job, None if progress.signals and process.was_stopped() else process.cause())

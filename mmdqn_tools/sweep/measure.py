@@ -1,26 +1,25 @@
 """Time short runs of one label, several at a time, in a temporary folder."""
 
-import contextlib
 import dataclasses
 import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
-from mmdqn_tools import events
+from mmdqn_tools.cli import on_stop_signals
+from mmdqn_tools.events import SPEED, Point, read_tags
 from mmdqn_tools.sweep.flags import flag
 from mmdqn_tools.sweep.job import Job
 from mmdqn_tools.sweep.process import STOP_SIGNALS, Process
-from mmdqn_tools.sweep.progress import caught
 
 PLAYING_STEPS = 500  # before a short run starts to learn
 LONGEST_PERIOD = 20_000  # steps; target updates that are rarer cost too little to wait for
-TAG = "charts/SPS"  # which a script logs every 100 steps, or after each rollout
 
 
 class Speeds(NamedTuple):
@@ -31,12 +30,7 @@ class Speeds(NamedTuple):
     start: float  # of a process, until its first step
 
 
-class Mark(NamedTuple):
-    step: int
-    time: float
-
-
-def pace(marks: Sequence[Mark]) -> float:
+def pace(marks: Sequence[Point]) -> float:
     return (marks[-1].time - marks[0].time) / (marks[-1].step - marks[0].step)
 
 
@@ -54,7 +48,7 @@ def short_run(job: Job, folder: Path) -> Job:
     return dataclasses.replace(job, folder=folder, flags=flags, settings=job.settings | changes | {"run_dir": str(folder)})
 
 
-def read_speeds(trial: Job, marks: Sequence[Mark], started: float, seconds: float, has_ended: bool) -> Speeds | None:
+def read_speeds(trial: Job, marks: Sequence[Point], started: float, seconds: float, has_ended: bool) -> Speeds | None:
     """None until the run has learned for so long at its final pace: over whole periods of the target, with a full memory."""
     starts, period = trial.settings.get("learning_starts", 0), trial.settings.get("target_network_frequency", 1)
     period = period if period <= LONGEST_PERIOD else 1
@@ -71,13 +65,10 @@ def read_speeds(trial: Job, marks: Sequence[Mark], started: float, seconds: floa
     return Speeds(playing_pace, pace(window), max(0.0, marks[0].time - started - marks[0].step * playing_pace))
 
 
-def read_marks(folder: Path) -> list[Mark]:
-    return [Mark(step, when) for step, _, when in events.read_tags(folder, [TAG])[TAG]]
-
-
 def measure(jobs: Sequence[Job], at_once: int, gpus: Sequence[str], cores: int, seconds: float) -> Speeds:
     """The mean over `at_once` runs, which take the jobs in turn. All go on until the last has been timed."""
-    with caught(STOP_SIGNALS) as signals, tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
+    signals: list[int] = []
+    with on_stop_signals(signals.append, STOP_SIGNALS), tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         started = time.time()
         running = {}
         for slot in range(at_once):
@@ -95,9 +86,9 @@ def measure(jobs: Sequence[Job], at_once: int, gpus: Sequence[str], cores: int, 
                 has_ended = process.has_ended()
                 if has_ended and not trial.finished():
                     sys.exit(f"error: {trial.label} ended before it was measured: {process.cause()}")
-                if speeds := read_speeds(trial, read_marks(trial.folder), started, seconds, has_ended):
+                if speeds := read_speeds(trial, read_tags(trial.folder, [SPEED])[SPEED], started, seconds, has_ended):
                     results.append(speeds)
                     del running[slot]
                 elif has_ended:
-                    sys.exit(f"error: {trial.label} cannot be measured: it ended before it logged {TAG} twice in learning")
+                    sys.exit(f"error: {trial.label} cannot be measured: it ended before it logged {SPEED} twice in learning")
     return Speeds(*map(fmean, zip(*results, strict=True)))

@@ -4,7 +4,7 @@ import math
 import os
 import subprocess
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -56,14 +56,13 @@ def buffer_place(job: Job, has_gpu: bool) -> str:
     return "cpu"
 
 
-def host_bytes(job: Job, has_gpu: bool) -> float:
-    """Without a buffer that may go to the GPU."""
+def host_bytes(job: Job, has_gpu: bool, places: Sequence[str] = ("cpu",)) -> float:
+    """With the buffer, if its place is one of these."""
     tensors = 0 if has_gpu and job.wants_gpu else job.needs.tensors
-    return job.needs.process + tensors + (job.needs.filled if buffer_place(job, has_gpu) == "cpu" else 0)
+    return job.needs.process + tensors + (job.needs.filled if buffer_place(job, has_gpu) in places else 0)
 
 
 def gpu_bytes(job: Job, places: Sequence[str]) -> float:
-    """With the buffer, if its place is one of these."""
     return job.needs.tensors + (job.needs.frames if buffer_place(job, has_gpu=True) in places else 0)
 
 
@@ -109,27 +108,22 @@ def check_memory(jobs: Sequence[Job], slots: int, gpus: Sequence[str]) -> None:
 def check_job_memory(jobs: Sequence[Job], cluster: Cluster) -> None:
     """For each Slurm job alone. The nodes' GPUs cannot be seen from here, so a buffer that may go there only warns."""
     has_gpu = bool(cluster.gpus_of_a_job())
-    if shortage := job_shortage(jobs, cluster, has_gpu, spills=False):
+    if shortage := job_shortage(jobs, cluster, lambda job: host_bytes(job, has_gpu)):
         sys.exit(f"error: {shortage}")
-    if shortage := job_shortage(jobs, cluster, has_gpu, spills=True):
+    if shortage := job_shortage(jobs, cluster, lambda job: host_bytes(job, has_gpu, ["cpu", "auto"])):
         runs.warn(f"if the GPU has no room for its buffer, {shortage}")
 
 
-def job_shortage(jobs: Sequence[Job], cluster: Cluster, has_gpu: bool, spills: bool) -> str:
-    """Empty if every job fits. --memory-gb is for each run, and a size given to --sbatch for all the runs of a job."""
-
-    def size(job: Job) -> float:
-        return host_bytes(job, has_gpu) + job.needs.filled * (spills and buffer_place(job, has_gpu) == "auto")
-
+def job_shortage(jobs: Sequence[Job], cluster: Cluster, size: Callable[[Job], float]) -> str | None:
+    """None if every job fits. --memory-gb is for each run, and a size given to --sbatch for all the runs of a job."""
     if not cluster.own_options.keys() & sbatch.MEMORY:
         job, granted = max(jobs, key=size), cluster.memory_gb * 2**30
-        return (size(job) > granted) * (
-            f"a run of {job.label} needs {size(job) / 1e9:.1f} GB of memory; --memory-gb {cluster.memory_gb} gives a run "
-            f"{granted / 1e9:.1f} GB. Ask for --memory-gb {math.ceil(size(job) / 2**30)}."
-        )
+        needs = f"a run of {job.label} needs {size(job) / 1e9:.1f} GB of memory"
+        advice = f"gives a run {granted / 1e9:.1f} GB. Ask for --memory-gb {math.ceil(size(job) / 2**30)}."
+        return f"{needs}; --memory-gb {cluster.memory_gb} {advice}" if size(job) > granted else None
     for pack in pack_alike(jobs, cluster.runs_per_job):
         needed, limit = sum(map(size, pack)), sbatch.memory_bytes(cluster.request([pack]))
         if needed > limit:
             job_of = f"a job of {len(pack)} run(s), such as of {pack[0].label},"
             return f"{job_of} needs {needed / 1e9:.1f} GB of memory; your sbatch option gives it {limit / 1e9:.1f} GB."
-    return ""
+    return None

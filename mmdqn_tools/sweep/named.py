@@ -26,6 +26,7 @@ VARIANT_SETS = {
 
 # The label is plain text. It ends at the first colon that is followed by one word and then only flags.
 ENTRY = re.compile(r"""(?P<label>.*?):\s*(?P<command>('[^']+'|"[^"]+"|[^\s:]+)(\s+--.*)?)""", re.DOTALL)
+EXAMPLE = "short memory: mm_dqn_atari --memory-size 3"
 
 
 class Variant(NamedTuple):
@@ -36,10 +37,8 @@ class Variant(NamedTuple):
 
 def read_variant(entry: str) -> Variant:
     if not (match := ENTRY.fullmatch(entry.strip())):
-        sys.exit(
-            f"error: --variants takes a set ({', '.join(VARIANT_SETS)}) or, in quotes, 'LABEL: SCRIPT FLAGS', as in "
-            f"'short memory: mm_dqn_atari --memory-size 3'; not {entry!r}{suggestion(entry, VARIANT_SETS)}"
-        )
+        forms = f"a set ({', '.join(VARIANT_SETS)}) or, in quotes, 'LABEL: SCRIPT FLAGS', as in '{EXAMPLE}'"
+        sys.exit(f"error: --variants takes {forms}; not {entry!r}{suggestion(entry, VARIANT_SETS)}")
     label = match["label"].strip()
     if not label or not label.isprintable() or "/" in label or label.startswith("-"):
         sys.exit(f"error: --variants: a label is one line of text, with no slash and no leading dash; not {label!r}")

@@ -158,17 +158,6 @@ def model_job(label: str, script: Script, flags: Flags, ids: Sequence[str], seed
     return Job(script.code, dataclasses.asdict(args), flags, Path(), memory_needs(script, args), defining)
 
 
-@contextlib.contextmanager
-def each_warning_once() -> Iterator[None]:
-    """Every variant's script has the same things to say about the flags that they share."""
-    try:
-        with contextlib.redirect_stderr(io.StringIO()) as printed:
-            yield
-    finally:
-        lines = printed.getvalue().splitlines(keepends=True)
-        sys.stderr.writelines({line if line.startswith("warning") else at: line for at, line in enumerate(lines)}.values())
-
-
 def plan(command: Command, out: Path, stop_at: int | None = None, inherits_flags: bool = False) -> list[Job]:
     """Every run of the sweep, seed by seed and game by game, so that a partial study is already comparable."""
     games, seeds = command.games, command.seeds
@@ -180,8 +169,12 @@ def plan(command: Command, out: Path, stop_at: int | None = None, inherits_flags
     commands = labelled_commands(command, out, stop_at, inherits_flags)
     if (count := len(commands) * len(ids) * len(seeds)) > MOST_RUNS:
         sys.exit(f"error: a sweep takes at most {MOST_RUNS:,} runs, not {count:,}. Split it by --games or --seeds.")
-    with each_warning_once():
-        models = [model_job(label, script, flags, ids, seeds) for label, (script, flags) in commands.items()]
+    try:
+        with contextlib.redirect_stderr(io.StringIO()) as printed:
+            models = [model_job(label, script, flags, ids, seeds) for label, (script, flags) in commands.items()]
+    finally:  # every variant's script has the same warnings about the flags that they share, and each is shown once
+        lines = printed.getvalue().splitlines(keepends=True)
+        sys.stderr.writelines({line if line.startswith("warning") else at: line for at, line in enumerate(lines)}.values())
     jobs = []
     for seed, env_id, model in itertools.product(seeds, ids, models):
         folder = out / f"{env_id.replace('/', '_')}__{model.label}__{seed}"

@@ -1,47 +1,28 @@
-"""What the user sees while a sweep runs, and the signals that stop it."""
+"""What the user sees while a sweep runs."""
 
-import os
-import signal
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Self, TextIO
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TextIO
 
 from tqdm import tqdm
 
+from mmdqn_tools.cli import drop_unwritable_output
 from mmdqn_tools.sweep.job import Job
 from mmdqn_tools.sweep.process import LOG, note_failure, tail
 
 
-@contextmanager
-def caught(numbers: Iterable[signal.Signals]) -> Iterator[list[int]]:
-    """Collect these signals in a list instead of dying of them. One that is ignored, as under nohup, stays so."""
-    received: list[int] = []
-    watched = [number for number in numbers if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN]
-    previous = {number: signal.signal(number, lambda number, _: received.append(number)) for number in watched}
-    try:
-        yield received
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-
-
 def tell(line: str, stream: TextIO | None = None) -> None:
     """Print a line. If the terminal or the pipe has gone, drop it and all later ones, as the runs still need tending."""
-    stream = stream or sys.stdout
-    try:
+    with suppress(OSError):
         tqdm.write(line, file=stream)
-        stream.flush()
-    except OSError:
-        with open(os.devnull, "w") as nowhere:
-            os.dup2(nowhere.fileno(), stream.fileno())
+    drop_unwritable_output()
 
 
 def step_reached(job: Job) -> int:
-    try:
+    logged = 0  # until an episode has ended
+    with suppress(IndexError, ValueError):
         logged = int(tail(job.folder / "episodes.csv", 200).split("\n")[-2].partition(",")[0])
-    except (IndexError, ValueError):  # no episode has ended yet
-        logged = 0
     return min(max(logged, job.saved_step()), job.goal)
 
 
@@ -55,27 +36,19 @@ class Progress:
         self.finished = 0
         self.paused = 0
         self.failed: list[str] = []
-        self.signal = 0  # the one that stopped the sweep, if any
+        self.signals: list[int] = []  # that have come to stop the sweep
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self.bar.close()
         if self.failed:
             tell("\n".join([f"error: {len(self.failed)} run(s) failed:", *self.failed]), sys.stderr)
-
-    def reach(self, job: Job, step: int) -> None:
-        self.bar.update(step - self.steps[job.folder])
-        self.steps[job.folder] = step
 
     def refresh(self, running: Sequence[Job]) -> None:
         paused = f"{self.paused} paused, " if self.paused else ""
         counts = f"{self.finished} finished, {paused}{len(running)} running, {len(self.failed)} failed"
         self.bar.set_postfix_str(counts, refresh=False)
-        for job in running:
-            self.reach(job, step_reached(job))
-        self.bar.update(0)
+        self.steps |= {job.folder: step_reached(job) for job in running}
+        self.bar.update(sum(self.steps.values()) - self.bar.n)
 
     def ended(self, job: Job, cause: str | None) -> None:
         """`cause` is None if the sweep stopped it. Only its folder can say that it has finished or paused."""
@@ -83,7 +56,7 @@ class Progress:
             finished = job.finished()
             self.finished += finished
             self.paused += not finished
-            self.reach(job, job.goal)
+            self.steps[job.folder] = job.goal
             word = "finished" if finished else "paused  "
             tell(f"{word} {job.folder.name} ({self.finished + self.paused} of {len(self.steps)})")
         elif cause is None:

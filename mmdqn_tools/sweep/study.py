@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +50,8 @@ class Study:
             self.planned.append(dataclasses.replace(command, labels=sorted({job.label for job in own})))
             jobs += own
         latest = {job.label: job for job in jobs}
-        agreeing = [job for job in jobs if agrees(job, latest[job.label])]
+        same_script = [job for job in jobs if job.code.name == latest[job.label].code.name]
+        agreeing = [job for job in same_script if not job.changes_from(latest[job.label].settings, but=PER_RUN)]
         return list({job.folder: job for job in agreeing}.values())
 
     def remember(self, options: dict[str, Any]) -> None:
@@ -63,10 +63,5 @@ class Study:
         runs.write_atomically(self.out / "study.json", json.dumps(saved, indent=2).encode())
 
 
-def agrees(job: Job, other: Job) -> bool:
-    return job.code.name == other.code.name and not job.changes_from(other.settings, but=PER_RUN)
-
-
 def covers(new: Command, old: Command) -> bool:
-    parts: Sequence[str] = ("labels", "games", "seeds")
-    return all(set(getattr(old, name)) <= set(getattr(new, name)) for name in parts)
+    return all(set(getattr(old, name)) <= set(getattr(new, name)) for name in ("labels", "games", "seeds"))

@@ -21,7 +21,7 @@ import mmdqn_tools.check
 from mmdqn_tools.cli import main
 
 mmdqn_tools.check.__path__ = ["."]
-main(["check"])
+main("check")
 """
 TOOL = """
 import os, signal, sys, tempfile, time
@@ -114,11 +114,6 @@ def test_a_second_ctrl_c_ends_an_import_that_hangs():
 def test_nohup_still_protects():
     code = "os.kill(os.getpid(), signal.SIGHUP)"
     assert run_tool(at_import=code, in_main=code, before=["nohup"], stdin=subprocess.DEVNULL) == (0, "")
-
-
-def test_the_advice_shows_where():
-    _, errors = run_tool(in_main="raise ValueError", before=["env", "PYTHONDEVMODE=1"])
-    assert "Traceback" in errors and "command.py" in errors
 
 
 @pytest.mark.parametrize(

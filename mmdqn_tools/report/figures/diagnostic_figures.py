@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 
 import pandas as pd
@@ -12,22 +13,18 @@ from matplotlib.ticker import FixedLocator, NullLocator
 from mmdqn_tools.measurement.stored import SHARE
 from mmdqn_tools.report.diagnostics import AGE_IN_STEPS
 from mmdqn_tools.report.figures import layout
-from mmdqn_tools.report.figures.layout import Styles, wrapped
+from mmdqn_tools.report.figures.layout import Styles
 
 VALUES = {"predicted_q": "Predicted Q", "realised_return": "Realised return", "overestimation": "Overestimation"}
-TARGET = {
-    "target_gap": "Target gap",
-    "copies_gap": "Stored copies' gap",
-    "shift": "Shift",
-    "target_disagreement": "Disagreement",
-    AGE_IN_STEPS: "Age in steps",
-}
+GAPS = {"target_gap": "Target gap", "copies_gap": "Stored copies' gap", "shift": "Shift"}
+TARGET = GAPS | {"target_disagreement": "Disagreement", AGE_IN_STEPS: "Age in steps"}
 BY_GAME = {"evaluation_curves": ("score", "Evaluation return"), "diagnostics_action_gap": ("action_gap", "Action gap")}
 ONE_SCALE = {"realised_return": "predicted_q", "copies_gap": "target_gap"}  # so that the eye can compare them
-SIGNED = {"overestimation", "target_gap", "copies_gap", "shift"}
+SIGNED = {"overestimation", *GAPS}
 MOST_ROWS, MOST_COLUMNS = 6, 5
 
 Panels = dict[tuple[str, str], Axes]  # by game and measure
+Page = tuple[str, pd.DataFrame, Sequence[str], Styles]  # its file's name, its rows of the table, its games and its algorithms
 
 
 def fill(figure: Figure, axes: Panels, table: pd.DataFrame, style: Styles) -> None:
@@ -64,9 +61,9 @@ def grid(games: Sequence[str], titles: Mapping[str, str], style: Styles) -> tupl
         ax = axes[game, measure] = figure.add_subplot(places[game_index * rows_per_game * columns + index])
         layout.set_ticks(ax, 5 if columns <= 3 else 3)
         if game_index == 0 or rows_per_game > 1:
-            ax.set_title(wrapped(titles[measure], 18), y=1)
+            ax.set_title(textwrap.fill(titles[measure], 18), y=1)
         if index % columns == 0:
-            ax.set_ylabel(wrapped(game, 18))
+            ax.set_ylabel(textwrap.fill(game, 18))
     figure.align_ylabels()
     return figure, axes
 
@@ -111,10 +108,7 @@ def merge_shares(table: pd.DataFrame, games: Sequence[str], layers: Sequence[str
     return figure
 
 
-def parts(
-    name: str, table: pd.DataFrame, measures: Sequence[str], most_games: int, style: Styles
-) -> Iterator[tuple[str, pd.DataFrame, Sequence[str], Styles]]:
-    """For each page: its file's name, its rows of the table, its games, and the algorithms that it shows."""
+def parts(name: str, table: pd.DataFrame, measures: Sequence[str], most_games: int, style: Styles) -> Iterator[Page]:
     table = table[table["measure"].isin(measures)]
     for page, games in layout.pages(name, table["game"], most_games):
         rows = table[table["game"].isin(games)]

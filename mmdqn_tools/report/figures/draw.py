@@ -15,7 +15,7 @@ from mmdqn_tools.report.study import Study
 
 def draw(study: Study) -> Iterator[tuple[str, Figure]]:
     """Each figure that the runs allow, and that can say something."""
-    style = styles(study.labels, study.extras.colours)
+    style = styles(study.labels, study.colours)
     if dashed := [name for name in study.algorithms if style[name]["linestyle"] != "-"]:
         study.notes.append(f"Dashed, as another algorithm has a similar colour: {', '.join(dashed)}. --colours chooses one.")
     yield from score_figures.draw(study, only(style, study.algorithms))
@@ -26,21 +26,15 @@ def draw(study: Study) -> Iterator[tuple[str, Figure]]:
         yield from diagnostic_figures.draw(study.plotted["diagnostics"], style)
 
 
-def note_missing_letters(study: Study) -> None:
-    font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
-    names = [*study.labels.values(), *study.games]
-    if unprintable := [
-        name for name in names if not all(font.get_char_index(ord(letter)) for letter in "".join(name.split()))
-    ]:
-        study.notes.append(f"The figures' font lacks letters of {', '.join(unprintable)}. --labels renames an algorithm.")
-
-
 def write_figures(study: Study, folder: Path) -> dict[str, float]:
     """Return the width in inches of each, by its name."""
     widths = {}
     with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # one note says it for all
-        note_missing_letters(study)
+        font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
+        letters = {name: map(ord, "".join(name.split())) for name in (*study.labels.values(), *study.games)}
+        if unprintable := [name for name in letters if not all(map(font.get_char_index, letters[name]))]:
+            study.notes.append(f"The figures' font lacks letters of {', '.join(unprintable)}. --labels renames an algorithm.")
         for name, figure in draw(study):
             if engine := figure.get_layout_engine():  # laid out once, where each savefig would draw twice
                 engine.execute(figure)

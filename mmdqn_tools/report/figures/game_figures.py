@@ -2,6 +2,7 @@
 
 import re
 import statistics
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -11,7 +12,7 @@ from matplotlib.figure import Figure
 from mmdqn_tools.games import GAME_SETS
 from mmdqn_tools.report.figures import layout, zoo
 from mmdqn_tools.report.figures.layout import Styles, only, pages
-from mmdqn_tools.report.result import Result, grouped
+from mmdqn_tools.report.result import Result, cells_of
 from mmdqn_tools.report.study import Study
 
 CROWDED = 9  # with more panels than this, marks are finer
@@ -22,18 +23,13 @@ Cell = tuple[str, str]  # a game and an algorithm
 Curve = tuple[np.ndarray, int]  # its points, and the step at which its runs end
 
 
-def cells_of(runs: Sequence[Result]) -> dict[Cell, list[Result]]:
-    return grouped(runs, lambda run: (run.game, run.algorithm))
-
-
 def views(curves: Mapping[Cell, Curve], games: Sequence[str]) -> list[tuple[str, str, int]]:
     """Each panel's game, title and last step. A lone game whose longest curve would squeeze most others gets a close-up."""
     ends = {game: [end for (its_game, _), (_, end) in curves.items() if its_game == game] for game in games}
-    first = games[0]
-    usual, longest = statistics.median_high(ends[first]), max(ends[first])
+    usual, longest = statistics.median_high(ends[games[0]]), max(ends[games[0]])
     if len(games) == 1 and usual <= longest / 2:
-        close_up = f"{first}, the first {layout.short_number(usual)} steps"
-        return [(first, close_up, usual), (first, f"{first}, all steps", longest)]
+        titles = {usual: f"the first {layout.short_number(usual)} steps", longest: "all steps"}
+        return [(games[0], f"{games[0]}, {title}", end) for end, title in titles.items()]
     return [(game, game, max(ends[game])) for game in games]
 
 
@@ -76,11 +72,11 @@ def scalar_files(tags: Sequence[str]) -> dict[str, str]:
 
 def scalar_figures(study: Study, style: Styles) -> Iterator[tuple[str, Figure]]:
     table = study.plotted["scalars"]
-    for tag, file in scalar_files(study.extras.scalars).items():
-        curves = curves_in(table[table["tag"] == tag], study.results or study.extras.diagnosed)
+    for tag, file in scalar_files(study.args.scalars).items():
+        curves = curves_in(table[table["tag"] == tag], study.results or study.diagnosed)
         curves = {cell: curve for cell, curve in curves.items() if len(curve[0])}
         for page, games in pages(file, (game for game, _ in curves)):
-            yield page, curve_panels(curves, games, layout.wrapped(tag, 30), style, with_zoo=False)
+            yield page, curve_panels(curves, games, textwrap.fill(tag, 30), style, with_zoo=False)
 
 
 def late_values(run: Result) -> np.ndarray:
@@ -108,12 +104,12 @@ def draw(study: Study, style: Styles) -> Iterator[tuple[str, Figure]]:
     runs = [run for run in study.results if run.episodes is not None]
     if runs and len(runs) < len(study.results):
         study.notes.append("The curves and Figure 4 leave out the runs that have a score alone.")
-    if study.extras.zoo and not any(len(zoo.curve_until(run.game, run.steps)) for run in runs):
+    if study.args.zoo and not any(len(zoo.curve_until(run.game, run.steps)) for run in runs):
         needed = f"learning curves of over {zoo.BIN_STEPS // 2:,} steps on one of {', '.join(zoo.curves())}"
         study.notes.append(f"--zoo draws nothing, as it needs {needed}.")
     curves = curves_in(study.plotted["learning_curves"], runs) if runs else {}
     for page, games in pages("learning_curves", (run.game for run in runs)):
-        yield page, curve_panels(curves, games, "Episodic return", style, study.extras.zoo)
+        yield page, curve_panels(curves, games, "Episodic return", style, study.args.zoo)
 
     points = {run: values for run in runs if len(values := late_values(run))}
     if without := [run.source for run in runs if run not in points]:

@@ -88,10 +88,6 @@ def only(style: Styles, algorithms: Iterable[str]) -> Styles:
     return {name: line for name, line in style.items() if name in present}
 
 
-def wrapped(name: str, width: int = 40) -> str:
-    return textwrap.fill(name, width)
-
-
 def text_width(text: str) -> float:
     """In inches, of its longest line."""
     font = FontProperties(size=SMALL_TYPE)
@@ -103,7 +99,7 @@ def new_figure(width: float, height: float, legend: Styles) -> Figure:
     figure = Figure(figsize=(width, height))
     figure.set_layout_engine("constrained", w_pad=0.025, h_pad=0.025, wspace=0, hspace=0)
     if legend:
-        labels = [wrapped(line["label"]) for line in legend.values()]
+        labels = [textwrap.fill(line["label"], 40) for line in legend.values()]
         widest_first = sorted((text_width(label) + 0.35 for label in labels), reverse=True)
         rows = math.ceil(len(labels) / max(1, int(np.sum(np.cumsum(widest_first) <= width))))
         handles = [Line2D([], [], **line, markersize=4.5) for line in legend.values()]
@@ -146,7 +142,7 @@ def panels(titles: Sequence[str], x_label: str, y_label: str, style: Styles) -> 
     grid = figure.add_gridspec(rows, columns)
     axes = [figure.add_subplot(grid[index]) for index in range(len(titles))]
     for ax, title in zip(axes, titles, strict=True):
-        ax.set_title(wrapped(title, 102 // columns), y=1, size=TYPE if columns <= 3 else SMALL_TYPE)
+        ax.set_title(textwrap.fill(title, 102 // columns), y=1, size=TYPE if columns <= 3 else SMALL_TYPE)
         set_ticks(ax, 5 if columns <= 3 else 3)
     figure.supxlabel(x_label)
     figure.supylabel(y_label)

@@ -1,5 +1,6 @@
 """Figures of final scores, and of human-normalised scores across games."""
 
+import textwrap
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -9,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from mmdqn_tools.report.figures import layout
 from mmdqn_tools.report.figures.choice import aggregates, says_something
-from mmdqn_tools.report.figures.layout import Styles, wrapped
+from mmdqn_tools.report.figures.layout import Styles
 from mmdqn_tools.report.study import Study
 
 
@@ -24,7 +25,7 @@ def normalised_scores(study: Study, style: Styles) -> Figure:
 
 def intervals(names: pd.Series, panels: Mapping[str, pd.DataFrame], x_label: str, style: Styles) -> Figure:
     """A row for each name. Under each panel's title is a table of the values and the two ends of their intervals."""
-    labels = [wrapped(style[name]["label"], 24) for name in names]
+    labels = [textwrap.fill(style[name]["label"], 24) for name in names]
     lines = max(label.count("\n") + 1 for label in labels)
     width = layout.PAGE_WIDTH if len(panels) > 1 or len(labels) > layout.MOST_IN_A_COLUMN else layout.COLUMN_WIDTH
     figure = layout.new_figure(width, 0.55 + (0.06 + 0.12 * lines) * len(labels), {})
@@ -38,7 +39,7 @@ def intervals(names: pd.Series, panels: Mapping[str, pd.DataFrame], x_label: str
         ax.grid(axis="x", alpha=0.3)
         ax.tick_params(axis="y", length=0)
     axes[0].set_yticks(range(len(labels)), labels)
-    figure.supxlabel(wrapped(x_label, 50))
+    figure.supxlabel(textwrap.fill(x_label, 50))
     return figure
 
 

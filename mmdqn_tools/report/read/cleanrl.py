@@ -1,6 +1,7 @@
-"""Read a run that CleanRL logged for TensorBoard."""
+"""Read a TensorBoard log, which is all that a run of CleanRL leaves."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,12 +9,22 @@ import pandas as pd
 
 from mmdqn_tools import UserError, events
 from mmdqn_tools.report.notes import Note
-from mmdqn_tools.report.read.damage import reaches, read_log
 from mmdqn_tools.report.read.flags import paths_of, settings_of
 from mmdqn_tools.report.result import Result
 
 FLAGS, Q_VALUES = "hyperparameters/text_summary", "losses/q_values"
 SKIPS_BY_ITSELF = re.compile(r"ALE/.*-v5$|(?<!NoFrameskip)-v[04]$")  # a bare -v5 is EnvPool's, which gets no wrapper
+
+
+def read_log(folder: Path, tags: Sequence[str]) -> dict[str, np.ndarray]:
+    """Rows of step and value for `tags`, the returns, and the last few speeds."""
+    logged = events.read_tags(folder, [*tags, events.RETURN])
+    return {tag: np.array(points, float).reshape(-1, 3)[:, :2] for tag, points in logged.items()}
+
+
+def reaches(steps: np.ndarray, end: int) -> bool:
+    """Whether what was logged at these steps stops within one of its own intervals of `end`."""
+    return end - steps.max(initial=0) <= np.diff(steps[-20:]).max(initial=0)
 
 
 def recorded_flags(folder: Path) -> dict[str, str]:

@@ -23,15 +23,13 @@ def evaluated(results: Sequence[Result], notes: list[str]) -> tuple[list[Result]
     """The run folders that were evaluated as most were, each with that score, and all that came from CSV files."""
     found = {}
     for run in results:
-        if not run.folder:
-            continue
         try:
-            stored = own_evaluation(run.folder, run.config)
+            if run.folder:
+                stored = own_evaluation(run.folder, run.config)
+                found[run] = fmean(stored.scores), Evaluation(stored.epsilon, len(stored.scores))
         except (OSError, ValueError) as error:
             reason = f"its model cannot be read ({error.strerror})" if isinstance(error, OSError) else error
             notes.append(Note(f"{run.source} is left out: {reason}.", "runs without a usable evaluation"))
-        else:
-            found[run] = fmean(stored.scores), Evaluation(stored.epsilon, len(stored.scores))
     if not found:
         advice = "mmdqn evaluate STUDY writes one for each finished run."
         sys.exit("\n  ".join([f"error: --scores evaluation: no run has a usable evaluation.csv. {advice}", *summed_up(notes)]))

@@ -11,23 +11,11 @@ from mmdqn_tools import UserError, runs
 from mmdqn_tools.measurement import stored
 from mmdqn_tools.report.notes import Note
 from mmdqn_tools.report.read.cleanrl import read_cleanrl
-from mmdqn_tools.report.read.damage import check_whole
-from mmdqn_tools.report.read.episodes import COLUMNS, read_games
+from mmdqn_tools.report.read.episodes import COLUMNS, check_whole, read_games
 from mmdqn_tools.report.read.flags import A_PATH, paths_of, printable, settings_of, shown, without_paths
 from mmdqn_tools.report.result import Result, refuse_too_many
 
 BEFORE_TRAINING = {"planned.json", "train.log", "slurm_job", "failure.txt"}  # a sweep writes these
-
-
-def add_diagnostics(run: Result, folder: Path, notes: list[str]) -> None:
-    """A bad file costs the run its diagnostics, and not its score."""
-    try:
-        table, settings, _ = stored.own_diagnostics(folder, run.config)
-    except ValueError as error:
-        notes.append(Note(f"{run.source} is left out of the diagnostics: {error}.", "unusable diagnostics"))
-    else:
-        run.diagnostics = table
-        run.diagnosed_with = {name: printable(name, value) for name, value in settings.items()}
 
 
 def recorded_paths(folder: Path) -> list[str]:
@@ -55,16 +43,19 @@ def read_ours(folder: Path, source: str, notes: list[str]) -> Result:
         run.failure = runs.failure(folder)
     check_whole(run, games, line_ended, notes)
     if (folder / stored.DIAGNOSTICS).exists():
-        add_diagnostics(run, folder, notes)
+        try:
+            run.diagnostics, settings, _ = stored.own_diagnostics(folder, config)
+            run.diagnosed_with = {name: printable(name, value) for name, value in settings.items()}
+        except ValueError as error:  # it costs the run its diagnostics, and not its score
+            notes.append(Note(f"{source} is left out of the diagnostics: {error}.", "unusable diagnostics"))
     return run
 
 
 def read_folder(folder: Path, files: Sequence[str], source: str, notes: list[str]) -> Result | None:
     """None for a folder that holds no run. Another program's config.json may lie beside CleanRL's log."""
     logs = fnmatch.filter(files, runs.EVENT_FILES)
-    if "episodes.csv" in files or (
-        "config.json" in files and (not logs or b'"format_version"' in (folder / "config.json").read_bytes())
-    ):
+    is_ours = "config.json" in files and (not logs or b'"format_version"' in (folder / "config.json").read_bytes())
+    if is_ours or "episodes.csv" in files:
         return read_ours(folder, source, notes)
     if logs:
         return read_cleanrl(folder, source, notes)

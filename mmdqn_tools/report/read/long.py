@@ -1,16 +1,15 @@
 """Read a table with a row for each run, or for each run and step."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from mmdqn_tools import UserError
+from mmdqn_tools import UserError, grouped
 from mmdqn_tools.games import spelling_key, sticky_actions
 from mmdqn_tools.report.notes import Note
 from mmdqn_tools.report.read.names import MEANS, WHOLE_LABELS, is_mean, is_summary, not_algorithms, words
 from mmdqn_tools.report.result import refuse_too_many
-from mmdqn_tools.spreadsheet import NO_SCORE, Row
+from mmdqn_tools.spreadsheet import NO_SCORE, NamedRow
 
 COLUMNS = ("game", "algorithm", "seed", "score")
 STEP_COLUMN = re.compile(r"_?((global|env|agent|training|total|time)_?)?(time)?steps?")
@@ -54,7 +53,7 @@ def sums_up_cells(record: Record) -> bool:
     return record.algorithm.casefold() in MEANS | WHOLE_LABELS and is_summary(record.seed)
 
 
-def records_of(name: str, separator: str, header: list[str], rows: Iterable[Row], notes: list[str]) -> Iterator[Record]:
+def records_of(name: str, header: list[str], rows: Iterable[NamedRow], notes: list[str]) -> Iterator[Record]:
     """The rows that name a game, an algorithm and a seed, and have a score."""
     steps = [column for column in header if STEP_COLUMN.fullmatch(column)]
     if repeated := [column for column in COLUMNS if header.count(column) > 1]:
@@ -63,16 +62,14 @@ def records_of(name: str, separator: str, header: list[str], rows: Iterable[Row]
         raise UserError(f"it has more than one column of steps ({', '.join(steps)}); name only the right one step")
     step_name = "step" if "step" in steps or not steps else steps[0]
     runs = set()
-    for line, cells in rows:
-        if any(cells[len(header) :]):
-            raise UserError(f"line {line}: more cells than the header has; quote any that holds a {separator!r}")
-        named = ({} if "seed" in header else {"seed": "1"}) | dict(zip(header, cells, strict=False))
+    for line, row in rows:
+        named, cells = {"seed": "1"} | row, list(row.values())
         game, algorithm, seed, score, step = (named.get(column, "") for column in (*COLUMNS, step_name))
         seed = re.sub(r"^0*(\d+?)([.,]0{1,2})?$", r"\1", seed)  # 01 and 1.0 are seed 1
         record = Record(line, game, algorithm, seed, score, step)
         runs.add((game, algorithm, seed))
         refuse_too_many(len(runs), "runs")
-        if sum(map(bool, cells)) == 1:
+        if sum(map(bool, cells)) <= 1:
             notes.append(stray_note(name, line, cells))
         elif sums_up_cells(record):
             notes.append(summary_note(name, line, game, algorithm, seed))
@@ -87,11 +84,9 @@ def records_of(name: str, separator: str, header: list[str], rows: Iterable[Row]
 
 def without_summaries(name: str, records: Sequence[Record], notes: list[str]) -> Iterator[Record]:
     """A seed is none if it names a statistic, or is a plain word among numbers, as such a name is in any language."""
-    seeds = defaultdict(set)
-    for record in records:
-        seeds[record.cell()].add(record.seed)
     runs = {}
-    for cell, labels in seeds.items():
+    for cell, own in grouped(records, Record.cell).items():
+        labels = {record.seed for record in own}
         numbered = any(label.isdigit() for label in labels)
         real = {label for label in labels if not is_summary(label) and (re.search(r"\d", label) or not numbered)}
         runs[cell] = real or set(sorted(filter(is_mean, labels))[:1])  # a published mean may stand alone
@@ -112,15 +107,13 @@ def first_repeat(records: Iterable[Record]) -> str | None:
     return None
 
 
-def read_long(name: str, separator: str, header: list[str], rows: Iterable[Row], notes: list[str]) -> list[Record]:
-    records = list(without_summaries(name, list(records_of(name, separator, header, rows, notes)), notes))
+def read_long(name: str, header: list[str], rows: Iterable[NamedRow], notes: list[str]) -> list[Record]:
+    records = list(without_summaries(name, list(records_of(name, header, rows, notes)), notes))
     clocks = [column for column in header if OTHER_CLOCKS.intersection(words(column))]
     mostly_repeats = len(records) > 1.5 * len({(record.run(), record.step) for record in records})
     if clocks and mostly_repeats and not any(record.step for record in records):
-        raise UserError(  # no factor turns frames or epochs into steps for certain
-            f"{first_repeat(records)}, perhaps at another {clocks[0]}. "
-            "For learning curves, give agent steps (4 frames each) in a column named step"
-        )
+        advice = "For learning curves, give agent steps (4 frames each) in a column named step"  # no factor is certain
+        raise UserError(f"{first_repeat(records)}, perhaps at another {clocks[0]}. {advice}")
     if "seed" not in header and (repeat := first_repeat(records)):
         raise UserError(f"{repeat}. Number runs in a column named seed, and the points of a curve in one named step")
     if doubtful := not_algorithms(list(dict.fromkeys(record.algorithm for record in records))):

@@ -5,9 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from mmdqn_tools import UserError
+from mmdqn_tools import UserError, grouped
 from mmdqn_tools.games import REFERENCE_SCORES, game_name
-from mmdqn_tools.report.result import Result, grouped
+from mmdqn_tools.report.result import Result
 
 Scale = Literal["raw", "human-normalised", "percent"]
 
@@ -40,10 +40,8 @@ def refuse_unless_raw(results: Sequence[Result]) -> None:
             middle = sorted(alike, key=shares.__getitem__)[len(alike) // 2]
             if shares[middle] < (0.5 if many_games else 0.1):
                 game = game_name(middle.game)
-                raise UserError(
-                    f"its scores are too far below random play to be raw: {middle.algorithm} has {last_score(middle):g} "
-                    f"on {game}, where random play gets {RANDOM[game]:g}. {ADVICE}"
-                )
+                evidence = f"{middle.algorithm} has {last_score(middle):g} on {game}, where random play gets {RANDOM[game]:g}"
+                raise UserError(f"its scores are too far below random play to be raw: {evidence}. {ADVICE}")
 
 
 def could_be_normalised(game: str, score: float) -> bool:

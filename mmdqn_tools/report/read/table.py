@@ -2,19 +2,18 @@
 
 import csv
 import sys
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from mmdqn_tools import UserError
+from mmdqn_tools import UserError, grouped
 from mmdqn_tools.report.labels import find_name
 from mmdqn_tools.report.notes import Note, counted
 from mmdqn_tools.report.read.long import Record, read_long
 from mmdqn_tools.report.read.scale import Scale, in_points, refuse_if_ambiguous, refuse_unless_raw
-from mmdqn_tools.report.read.wide import NotWide, read_wide
+from mmdqn_tools.report.read.wide import read_wide
 from mmdqn_tools.report.result import Result, refuse_too_many
 from mmdqn_tools.spreadsheet import common_mark, find_header, number, read_text, rows_below
 
@@ -58,16 +57,8 @@ def curve(name: str, records: Sequence[Record], mark: str, notes: list[str]) -> 
     return Result(first.game, first.algorithm, first.seed, source, steps=max(points), episodes=episodes)
 
 
-def single_score(name: str, record: Record, mark: str) -> Result:
-    score, spread = np.array([number(record.score, mark), number(record.spread, mark)], float).tolist()
-    source, steps = f"{name}, line {record.line}", step_of(record.step, mark) or 0
-    return Result(record.game, record.algorithm, record.seed, source, score, steps, spread=spread)
-
-
 def results_of(name: str, records: Sequence[Record], separator: str, decimal: str | None, notes: list[str]) -> list[Result]:
-    runs = defaultdict(list)
-    for record in records:
-        runs[record.run()].append(record)
+    runs = grouped(records, Record.run)
     are_curves = any(len({record.step for record in points}) > 1 for points in runs.values())
     refuse_too_many(len(runs if are_curves else records), "runs")
     numbers = [(record.line, "score", text) for record in records for text in (record.score, record.spread) if text]
@@ -76,7 +67,11 @@ def results_of(name: str, records: Sequence[Record], separator: str, decimal: st
     mark = common_mark(numbers, separator, decimal, "pass --decimal . or --decimal ,")
     if are_curves:
         return [curve(name, points, mark, notes) for points in runs.values()]
-    return [single_score(name, record, mark) for record in records]
+    results = []
+    for line, game, algorithm, seed, text, step, spread_text in records:
+        score, spread = np.array([number(text, mark), number(spread_text, mark)], float).tolist()
+        results.append(Result(game, algorithm, seed, f"{name}, line {line}", score, step_of(step, mark) or 0, spread=spread))
+    return results
 
 
 def read_records(name: str, text: str, wanted: Sequence[str], notes: list[str]) -> tuple[str, list[Record]]:
@@ -86,9 +81,9 @@ def read_records(name: str, text: str, wanted: Sequence[str], notes: list[str]) 
     except ValueError as no_header:
         try:
             return read_wide(name, text, wanted, notes)
-        except NotWide as reason:
+        except UserError as reason:
             raise UserError(f"it has {no_header}, and is no table of games by algorithms: {reason}. {SHAPES}") from reason
-    return separator, read_long(name, separator, header, rows_below(text, separator, header, header_line), notes)
+    return separator, read_long(name, header, rows_below(text, separator, header, header_line), notes)
 
 
 def without_percent_signs(record: Record, scale: Scale | None) -> Record:

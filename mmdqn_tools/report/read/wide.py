@@ -5,9 +5,10 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from mmdqn_tools import UserError
 from mmdqn_tools.games import is_game
 from mmdqn_tools.report.labels import find_name
-from mmdqn_tools.report.notes import Columns, Note
+from mmdqn_tools.report.notes import COLUMNS, Note
 from mmdqn_tools.report.read.long import Record, first_repeat, stray_note, summary_note
 from mmdqn_tools.report.read.names import is_summary, not_algorithms
 from mmdqn_tools.report.result import refuse_too_many
@@ -20,10 +21,6 @@ WITH_SPREAD = re.compile(r"(.+?) ?\(? ?(?:±|\+/?[-−]|\\pm|\() ?([^()]+?) ?\)?
 MOST_ROWS = 2000
 
 Rows = list[Row]
-
-
-class NotWide(Exception):
-    """The file is no table of games by algorithms, for this reason."""
 
 
 def score_and_spread(cell: str) -> tuple[str, str]:
@@ -48,23 +45,21 @@ def beside(cells: list[str], column: int) -> list[str]:
 
 def find_games(text: str) -> tuple[str, Rows, int]:
     """The separator, the rows padded to one width, and the column that names the most games."""
-    best: tuple[int, str, Rows, int] = (0, "", [], 0)
+    candidates = []
     for separator in SEPARATORS:
         rows = list(itertools.islice((row for row in split(re.sub(r"\*\*|`", "", text), separator) if any(row[1])), MOST_ROWS))
         if len(rows) == MOST_ROWS:
-            raise NotWide(f"it has {MOST_ROWS:,} rows or more")
+            raise UserError(f"it has {MOST_ROWS:,} rows or more")
         hits: Counter[int] = Counter()
         for _, cells in rows:
             if sum(map(is_game, cells)) > max(1, len(cells) / 2):
-                raise NotWide("its games run along a row, not down a column")
+                raise UserError("its games run along a row, not down a column")
             if len(cells) > 1:
                 hits.update(column for column, cell in enumerate(cells) if is_game(cell) or column_name(cell) in GAME_HEADINGS)
-        for column, count in hits.most_common(1):
-            if count > best[0]:
-                best = count, separator, rows, column
-    count, separator, rows, column = best
-    if not count:
-        raise NotWide("no column names games")
+        candidates += [(count, separator, rows, column) for column, count in hits.most_common(1)]
+    if not candidates:
+        raise UserError("no column names games")
+    _, separator, rows, column = max(candidates, key=lambda candidate: candidate[0])
     width = max(len(cells) for _, cells in rows)
     return separator, [(line, cells + [""] * (width - len(cells))) for line, cells in rows], column
 
@@ -74,7 +69,7 @@ def header_index(rows: Rows, column: int) -> int:
     first_game = next((index for index, (_, cells) in enumerate(rows) if is_game(cells[column])), len(rows))
     above = [index for index in range(first_game) if any(beside(rows[index][1], column))]
     if not above:
-        raise NotWide("no row above the games names the algorithms")
+        raise UserError("no row above the games names the algorithms")
     headed = [index for index in above if column_name(rows[index][1][column]) in GAME_HEADINGS]
     worded = [index for index in above if is_mostly_words(beside(rows[index][1], column))]
     return (headed or worded or above[:1])[-1]
@@ -103,7 +98,7 @@ def split_tables(rows: Rows, column: int) -> list[tuple[list[str], Rows]]:
         if body and is_header(cells, header, column):
             tables.append((cells, []))
         elif among_games and not is_game(cells[column]) and is_mostly_words(beside(cells, column)):
-            raise NotWide(f"line {line} may be another header; if it is, name its column of games game, and if not, delete it")
+            raise UserError(f"line {line} may be another header; if so, name its column of games game, and if not, delete it")
         else:
             body.append((line, cells))
     with_scores = [(header, body) for header, body in tables if any(any(map(is_score, cells)) for _, cells in body)]
@@ -119,7 +114,7 @@ def game_rows(name: str, rows: Rows, header: list[str], column: int, notes: list
         elif not is_game(cells[column]) and not any(map(is_score, beside(cells, column))):
             notes.append(stray_note(name, line, cells))
         elif not cells[column]:
-            raise NotWide(f"line {line} names no game")
+            raise UserError(f"line {line} names no game")
         else:
             yield line, cells
 
@@ -142,24 +137,25 @@ def sort_columns(rows: Rows, header: list[str], game_column: int, wanted: Sequen
             if not name or not all(is_score(cell) and "%" not in cell for _, cell in cells):
                 continue
         if not name:
-            raise NotWide(f"line {cells[0][0]} has {cells[0][1]!r} in a column without a name")
+            raise UserError(f"line {cells[0][0]} has {cells[0][1]!r} in a column without a name")
         if cells and not any(is_score(cell) for _, cell in cells):
-            raise NotWide(f"the column {name} holds {cells[0][1]!r}, which is no score (line {cells[0][0]})")
+            raise UserError(f"the column {name} holds {cells[0][1]!r}, which is no score (line {cells[0][0]})")
         if columns.setdefault(name.casefold(), column) != column:
-            raise NotWide(f"more than one column is named {name}")
+            raise UserError(f"more than one column is named {name}")
     if not rows or not columns:
-        raise NotWide("it has no scores" + (f" but in {', '.join(left_out)}, which --algorithms may name" if left_out else ""))
+        others = f" but in {', '.join(left_out)}, which --algorithms may name" if left_out else ""
+        raise UserError(f"it has no scores{others}")
     return list(columns.values()), left_out
 
 
 def read_wide(name: str, text: str, wanted: Sequence[str], notes: list[str]) -> tuple[str, list[Record]]:
-    """The separator, and a run for each cell. Raise NotWide for any other kind of table."""
+    """The separator, and a run for each cell. Raise UserError, with the reason, for any other kind of table."""
     separator, all_rows, game_column = find_games(text)
     records: list[Record] = []
     ranked, left_out = [], []
     for header, body in split_tables(all_rows, game_column):
         if named := [cell for cell in beside(header, game_column) if column_name(cell) in RUN_HEADINGS]:
-            raise NotWide(f"it has a column named {named[0]}")
+            raise UserError(f"it has a column named {named[0]}")
         rows = list(game_rows(name, body, header, game_column, notes))
         columns, others = sort_columns(rows, header, game_column, wanted)
         ranked += [header[column] for column in columns if header[column] not in others]
@@ -173,10 +169,10 @@ def read_wide(name: str, text: str, wanted: Sequence[str], notes: list[str]) -> 
             else:
                 records.append(Record(line, game, algorithm, "1", score, spread=spread))
     if repeat := first_repeat(records):
-        raise NotWide(f"a game has more than one row, as {repeat}")
+        raise UserError(f"a game has more than one row, as {repeat}")
     taken, others_named = (", ".join(dict.fromkeys(names)) or "none" for names in (ranked, left_out))
     text = f"{name}: columns ranked as algorithms: {taken}. Columns left out: {others_named}. --algorithms chooses others."
-    notes.append(Columns(text))
+    notes.append(Note(text, COLUMNS))
     games = dict.fromkeys(record.game for record in records)
     if 0 < len(unknown := [game for game in games if not is_game(game)]) < len(games):
         notes.append(f"{name}: counted as games, though ALE has none of that name: {', '.join(unknown)}.")

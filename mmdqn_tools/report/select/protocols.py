@@ -1,10 +1,11 @@
 """Keep runs of different protocols out of one mean, and name each comparison across them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from mmdqn_tools.report.notes import Note
-from mmdqn_tools.report.result import Result, grouped
+from mmdqn_tools import grouped
+from mmdqn_tools.report.notes import Exclusion, Note, without
+from mmdqn_tools.report.result import Result, cells_of
 
 DEFAULTS = {"sticky_actions": False, "episodic_life": True, "full_action_space": False}
 WORDS = {part: part.replace("_", " ") for part in DEFAULTS}
@@ -21,11 +22,8 @@ def of_one_frame_skip(results: Sequence[Result], notes: list[str]) -> list[Resul
     if results and all(run.skips_twice for run in results):
         notes.append(f"These scores do not compare with published ones: {cause}.")
         return list(results)
-    for run in results:
-        if run.skips_twice:
-            text = f"{run.source} is left out: {cause}{', with sticky actions' if run.sticky else ''}."
-            notes.append(Note(text, "runs with 16 frames a step"))
-    return [run for run in results if not run.skips_twice]
+    reasons = {run: cause + (", with sticky actions" if run.sticky else "") for run in results if run.skips_twice}
+    return without(results, ((run, reasons[run], "runs with 16 frames a step") for run in reasons), notes)
 
 
 def most_have(runs: Sequence[Result], part: str) -> bool:
@@ -34,24 +32,19 @@ def most_have(runs: Sequence[Result], part: str) -> bool:
     return DEFAULTS[part] if counts[True] == counts[False] else counts[True] > counts[False]
 
 
-def alike_in(results: Sequence[Result], part: str, notes: list[str]) -> list[Result]:
+def of_another_protocol(results: Sequence[Result], part: str, notes: list[str]) -> Iterator[Exclusion]:
     """Where the seeds of an algorithm on a game differ in this part, the study's usual kind counts."""
-    left_out, usual, words = set(), most_have(results, part), WORDS[part]
-    for (algorithm, game), runs in grouped(results, lambda run: (run.algorithm, run.game)).items():
+    usual, words = most_have(results, part), WORDS[part]
+    for (game, algorithm), runs in cells_of(results).items():
         counts = Counter(has(run, part) for run in runs)
         counted = usual if counts[True] and counts[False] else bool(counts[True])
+        others = f"the runs of {algorithm} on {game} that count ({part} {not counted} against {counted})"
         for run in runs:
             if has(run, part) == (not counted):
-                left_out.add(run)
-                text = (
-                    f"{run.source} is left out: it has {'no ' if counted else ''}{words}, unlike the runs of "
-                    f"{algorithm} on {game} that count ({part} {not counted} against {counted})."
-                )
-                notes.append(Note(text, f"runs that differ in {words}"))
+                yield run, f"it has {'no ' if counted else ''}{words}, unlike {others}", f"runs that differ in {words}"
         if part == "sticky_actions" and counted and counts[None]:
             text = f"{algorithm} on {game}: runs with sticky actions are averaged with {counts[None]} whose id does not say."
             notes.append(Note(text, "means over runs that may differ in sticky actions"))
-    return [run for run in results if run not in left_out]
 
 
 def note_comparisons(results: Sequence[Result], notes: list[str]) -> None:
@@ -64,10 +57,8 @@ def note_comparisons(results: Sequence[Result], notes: list[str]) -> None:
             side = "Without" if DEFAULTS[part] else "With"
             notes.append(f"Runs with and without {words} are compared on {', '.join(both)}. {side}: {', '.join(names)}.")
         if having and lacking:
-            notes.append(
-                f"Games without {words}, such as {lacking[0]}, are pooled in ranks and wins with these that have "
-                f"{words}: {', '.join(having)}."
-            )
+            pooled = f"pooled in ranks and wins with these that have {words}: {', '.join(having)}"
+            notes.append(f"Games without {words}, such as {lacking[0]}, are {pooled}.")
 
 
 def games_of_one_protocol(results: Sequence[Result], games: Sequence[str], notes: list[str]) -> list[str]:
@@ -78,8 +69,6 @@ def games_of_one_protocol(results: Sequence[Result], games: Sequence[str], notes
             usual = most_have(runs, part)
             others |= {run.game for run in runs if has(run, part) == (not usual)}
     if others:
-        notes.append(
-            "Left out of the human-normalised results, as an algorithm has another protocol there than on most games: "
-            f"{', '.join(sorted(others))}."
-        )
+        cause = "an algorithm has another protocol there than on most games"
+        notes.append(f"Left out of the human-normalised results, as {cause}: {', '.join(sorted(others))}.")
     return [game for game in games if game not in others]

@@ -4,12 +4,13 @@ import math
 import re
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from mmdqn_tools import grouped
 from mmdqn_tools.games import game_name, spelling_key
-from mmdqn_tools.report.notes import Note, counted
+from mmdqn_tools.report.notes import Exclusion, Note, counted, without
 from mmdqn_tools.report.read.flags import shown
-from mmdqn_tools.report.result import Result, grouped
+from mmdqn_tools.report.result import Result, cells_of
 from mmdqn_tools.report.select import protocols
 from mmdqn_tools.report.settings import in_words
 
@@ -37,24 +38,17 @@ def unify_names(results: Sequence[Result], notes: list[str]) -> None:
             run.algorithm = spellings[0]
 
 
-def one_length_per_name(results: Sequence[Result], notes: list[str]) -> list[Result]:
+def of_another_length(results: Sequence[Result]) -> Iterator[Exclusion]:
     """A CSV has no settings to show that a seed stopped early, so its last step must be near that of the others."""
-    left_out = set()
-    tabled = (run for run in results if run.steps and not run.settings)
-    for (algorithm, game), runs in grouped(tabled, lambda run: (run.algorithm, run.game)).items():
+    for (game, algorithm), runs in cells_of(run for run in results if run.steps and not run.settings).items():
         usual = statistics.median_high(run.steps for run in runs)
         for run in runs:
             # A log of single episodes ends with its last one, up to an episode's length before the run does.
             pauses = [] if run.episodes is None else run.episodes["global_step"].diff().dropna().unique()
             slack = max(pauses) if len(pauses) > 2 else 0
             if abs(run.steps - usual) > max(0.01 * usual, slack):
-                left_out.add(run)
-                text = (
-                    f"{run.source} is left out: it ends at step {run.steps:,}, and other runs of {algorithm} on {game} "
-                    f"at {usual:,}. --until compares runs at one step."
-                )
-                notes.append(Note(text, "runs of another length than their other seeds"))
-    return [run for run in results if run not in left_out]
+                reason = f"it ends at step {run.steps:,}, and other runs of {algorithm} on {game} at {usual:,}"
+                yield run, f"{reason}. --until compares runs at one step", "runs of another length than their other seeds"
 
 
 def comparable_settings(seeds: Sequence[Result]) -> dict[Result, Settings]:
@@ -90,10 +84,9 @@ def one_setting_per_name(results: Sequence[Result], notes: list[str]) -> list[Re
             chosen[best].append(game)
             kept += groups.pop(best)
             for run in (run for group in groups.values() for run in group):
-                text = (
-                    f"{run.source} is left out: it has different settings from other runs of {algorithm} on {game} "
-                    f"({difference(settings[run], best)}). Give it an exp_name of its own to compare it."
-                )
+                reason = f"it has different settings from other runs of {algorithm} on {game}"
+                advice = "Give it an exp_name of its own to compare it."
+                text = f"{run.source} is left out: {reason} ({difference(settings[run], best)}). {advice}"
                 notes.append(Note(text, "runs with different settings"))
         usual = max(chosen, key=popularity.__getitem__)
         for own, names in chosen.items():
@@ -103,20 +96,15 @@ def one_setting_per_name(results: Sequence[Result], notes: list[str]) -> list[Re
     return kept
 
 
-def trained(results: Sequence[Result], notes: list[str]) -> list[Result]:
+def untrained(results: Sequence[Result]) -> Iterator[Exclusion]:
     """Until learning starts, a run's play says nothing of its algorithm."""
-    kept = []
     for run in results:
         start, end = run.settings.get("learning_starts", -1), run.steps
         if run.evaluation_score is None and run.episodes is not None and len(run.episodes):
             end = run.episodes["global_step"].max()
-        if end > start:
-            kept.append(run)
-        else:
+        if end <= start:
             what = "it ends" if run.steps <= start else "its last episode ends"
-            text = f"{run.source} is left out: {what} before learning starts, at --learning-starts {start}."
-            notes.append(Note(text, "runs that end before learning starts"))
-    return kept
+            yield run, f"{what} before learning starts, at --learning-starts {start}", "runs that end before learning starts"
 
 
 def scored(results: Sequence[Result], window: int | None, notes: list[str]) -> list[Result]:
@@ -163,14 +151,11 @@ def note_uneven_games(results: Sequence[Result], notes: list[str]) -> None:
 
 def note_missing_seeds(results: Sequence[Result], notes: list[str]) -> None:
     """Only the number of runs matters, as each may have a seed of its own. Where seeds are matched, they are named."""
-    cells = {
-        cell: frozenset(run.seed for run in runs)
-        for cell, runs in grouped(results, lambda run: (run.algorithm, run.game)).items()
-    }
+    cells = {cell: frozenset(run.seed for run in runs) for cell, runs in cells_of(results).items()}
     most = max(map(len, cells.values()), default=0)
     full_sets = [seeds for seeds, _ in Counter(seeds for seeds in cells.values() if len(seeds) == most).most_common(10)]
     gaps = defaultdict(list)
-    for (algorithm, game), seeds in cells.items():
+    for (game, algorithm), seeds in cells.items():
         if len(seeds) == most:
             continue
         if matched := next((full for full in full_sets if seeds < full), None):
@@ -185,10 +170,10 @@ def note_missing_seeds(results: Sequence[Result], notes: list[str]) -> None:
 
 def screen(results: Sequence[Result], window: int | None, notes: list[str]) -> list[Result]:
     """The runs that count, each with a score."""
-    kept = trained(results, notes)
+    kept = without(results, untrained(results), notes)
     for part in protocols.WORDS:
-        kept = protocols.alike_in(kept, part, notes)
-    kept = one_setting_per_name(one_length_per_name(kept, notes), notes)
+        kept = without(kept, protocols.of_another_protocol(kept, part, notes), notes)
+    kept = one_setting_per_name(without(kept, of_another_length(kept), notes), notes)
     kept = without_duplicates(scored(kept, window, notes), notes)
     note_uneven_games(kept, notes)
     protocols.note_comparisons(kept, notes)

@@ -13,17 +13,10 @@ def failure_note(run: Result) -> Note:
 def finished_runs(results: Sequence[Result], notes: list[str]) -> list[Result]:
     notes += [failure_note(run) for run in results if run.failure]
     going = [run for run in results if not run.finished and not run.failure]
-    for run in going:
-        notes.append(Note(f"{run.source} is left out: it is unfinished, at step {run.steps:,}.", "unfinished runs"))
+    notes += [Note(f"{run.source} is left out: it is unfinished, at step {run.steps:,}.", "unfinished runs") for run in going]
     if reached := [run.steps for run in going if run.steps > run.settings.get("learning_starts", 0)]:
         notes.append(f"--until {min(reached)} would score {counted(len(reached), 'unfinished run')}, with all others, there.")
     return [run for run in results if run.finished]
-
-
-def has_reached(run: Result, step: int) -> bool:
-    """PQN finishes at its last whole rollout, a little before its planned length. That counts as reaching it."""
-    planned = int(run.settings.get("total_timesteps", 0)) if run.finished else 0
-    return step <= max(run.steps, planned)
 
 
 def ended_at(results: Sequence[Result], step: int, notes: list[str]) -> list[Result]:
@@ -31,14 +24,16 @@ def ended_at(results: Sequence[Result], step: int, notes: list[str]) -> list[Res
     kept = []
     for run in results:
         name = f"{run.source} ({run.algorithm} on {run.game}, seed {run.seed})"
+        planned = int(run.settings.get("total_timesteps", 0)) if run.finished else 0  # PQN finishes a little before it
+        has_reached = step <= max(run.steps, planned)
         if run.diagnostics is not None:
             run.diagnostics = run.diagnostics[run.diagnostics.index <= step]
-        if run.failure and not has_reached(run, step):
+        if run.failure and not has_reached:
             notes.append(failure_note(run))
         elif run.episodes is None and run.steps != step:
             text = f"{name} is left out: it is a final score alone, and --until {step} needs the score at that step."
             notes.append(Note(text, "scores without a curve"))
-        elif not has_reached(run, step):
+        elif not has_reached:
             text = f"{name} is left out: it has not reached step {step:,}, only {run.steps:,}."
             notes.append(Note(text, f"runs that have not reached step {step:,}"))
         else:

@@ -1,25 +1,14 @@
 """Keep runs that different versions of a script trained out of one mean."""
 
-import itertools
 import sys
 from collections.abc import Collection, Sequence
 
+from mmdqn_tools import grouped
 from mmdqn_tools.report.notes import Note
-from mmdqn_tools.report.result import Result, grouped
-from mmdqn_tools.versions import setups_of, version_of
+from mmdqn_tools.report.result import Result
+from mmdqn_tools.versions import versions_of
 
 MOST_NAMED = 10  # runs of each version
-
-
-def versions_of(run: Result) -> list[str]:
-    """Those that trained the run, in their order. What came after --until is no part of it."""
-    assert run.folder
-    versions, reached = [], 0
-    for setup in setups_of(run.config):
-        if (end := min(setup.get("until_step", run.steps), run.steps)) > reached:
-            versions.append(version_of(run.folder, setup))
-            reached = end
-    return [version for version, _ in itertools.groupby(versions)]
 
 
 def named(runs: Sequence[Result]) -> str:
@@ -30,13 +19,13 @@ def named(runs: Sequence[Result]) -> str:
 def check_versions(results: Sequence[Result], pooled: Collection[str], notes: list[str]) -> None:
     """Refuse an algorithm whose script changed between its runs or within one, unless the user pools them."""
     mixtures = {}
-    ours = (run for run in results if run.config and run.steps)
+    ours = {run: versions_of(run.folder, run.config, run.steps) for run in results if run.folder and run.config and run.steps}
     for script, runs in grouped(ours, lambda run: run.config["script"]).items():
         versions = {}
         for algorithm, own in grouped(runs, lambda run: run.algorithm).items():
-            versions[algorithm] = " and ".join(sorted({version for run in own for version in versions_of(run)}))
+            versions[algorithm] = " and ".join(sorted({version for run in own for version in ours[run]}))
             if " and " in versions[algorithm]:
-                kinds = grouped(own, lambda run: ", then ".join(versions_of(run)))
+                kinds = grouped(own, lambda run: ", then ".join(ours[run]))
                 rarest_first = sorted(kinds, key=lambda kind: len(kinds[kind]))  # the terminal cuts a long note
                 sides = "; ".join(f"{kind}: {named(kinds[kind])}" for kind in rarest_first)
                 mixtures[algorithm, script] = f"Different versions of {script}.py trained {algorithm} ({sides})."

@@ -5,11 +5,11 @@ import itertools
 import re
 import textwrap
 import unicodedata
-from pathlib import Path
+from collections.abc import Iterable
+from typing import Any
 
-import matplotlib
 import numpy as np
-from matplotlib.ft2font import FT2Font
+from matplotlib.font_manager import findfont, get_font
 
 from mmdqn_tools.report.figures.layout import PAGE_WIDTH
 from mmdqn_tools.report.write.printed import Printed
@@ -19,11 +19,9 @@ LATEX |= {mark: "\\" + mark for mark in "&%$#_{}"} | {mark: "{" + mark + "}" for
 LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "`": r"\textasciigrave{}"}
 # pdfLaTeX knows these only as mathematics. Omicron and the other capitals look like Latin letters, and have no command.
-GREEK = {
-    letter: unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
-    for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
-}
-SYMBOLS = {letter: "\\" + (name.capitalize() if letter.isupper() else name) for letter, name in GREEK.items()}
+GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
+NAMES = {letter: unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda") for letter in GREEK}
+SYMBOLS = {letter: "\\" + (name.capitalize() if letter.isupper() else name) for letter, name in NAMES.items()}
 SYMBOLS |= {"−": "-", "±": r"\pm", "≥": r"\geq", "≤": r"\leq", "≈": r"\approx", "≠": r"\neq", "∞": r"\infty"}
 LATEX |= {symbol: rf"\ensuremath{{{command}}}" for symbol, command in SYMBOLS.items()}
 IN_TEXT = str.maketrans(LATEX)
@@ -58,10 +56,31 @@ def stacked(lines: list[str], side: str, anchor: str) -> str:
 @functools.cache
 def letter_width(letter: str) -> float:
     """In points, in LaTeX's own font at 8 points, which is cut 6% wider than the one of 10 that Matplotlib ships."""
-    font = FT2Font(str(Path(matplotlib.get_data_path(), "fonts", "ttf", "cmr10.ttf")))
+    font = get_font(findfont("cmr10"))
     font.set_size(8, 72)
     stand_in = letter if letter.isascii() and (letter.isalnum() or letter in " .,()[]") else "+"
     return 1.063 * font.load_char(ord(stand_in)).linearHoriAdvance / 2**16
+
+
+def filled(items: Iterable[tuple[Any, int]], room: float) -> list[tuple[list, int]]:
+    """From items with their heights, those of each page with their sum."""
+    pages: list[list] = [[]]
+    heights = [0]
+    for item, height in items:
+        if pages[-1] and heights[-1] + height > room:
+            pages.append([])
+            heights.append(0)
+        pages[-1].append(item)
+        heights[-1] += height
+    return list(zip(pages, heights, strict=True))
+
+
+def in_small_type(tabulars: list[str], is_tight: bool, is_smaller: bool) -> str:
+    size = r"\scriptsize" if is_smaller else r"\footnotesize"
+    setup = rf"{size}\setlength{{\tabcolsep}}{{{(TIGHT_GAP if is_tight else GAP) / 2:g}pt}}"
+    if is_tight and not is_smaller:
+        setup += r"\renewcommand{\arraystretch}{0.88}"
+    return "{" + setup + "%\n" + "\\par\\medskip\n".join(tabulars) + "}\n"
 
 
 class Tabular:
@@ -99,15 +118,6 @@ class Tabular:
         start = r"\begin{tabular}{@{}" + "".join(self.sides[column] for column in columns) + "@{}}"
         return "\n".join([start, r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"])
 
-    def in_small_type(self, tabulars: list[str], is_tight: bool, size: str = r"\footnotesize") -> str:
-        setup = rf"{size}\setlength{{\tabcolsep}}{{{(TIGHT_GAP if is_tight else GAP) / 2:g}pt}}"
-        if is_tight and size == r"\footnotesize":
-            setup += r"\renewcommand{\arraystretch}{0.88}"
-        return "{" + setup + "%\n" + "\\par\\medskip\n".join(tabulars) + "}\n"
-
-    def whole(self) -> str:
-        return self.in_small_type([self.text(list(range(1, len(self.cells))), self.every_column)], self.is_tight)
-
     def column_blocks(self) -> list[list[int]]:
         """As few blocks of even size as fit the page's width. Each repeats the first column."""
         for count in self.every_column[1:]:
@@ -116,32 +126,12 @@ class Tabular:
                 break
         return blocks
 
-    def row_blocks(self) -> list[tuple[list[int], int]]:
-        """The rows of each page, and the lines that they take with their header."""
-        blocks: list[list[int]] = [[]]
-        lines = [HEADER_LINES]
-        for row, height in enumerate(self.heights[1:].max(axis=1), start=1):
-            if blocks[-1] and lines[-1] + height > PAGE_LINES:
-                blocks.append([])
-                lines.append(HEADER_LINES)
-            blocks[-1].append(row)
-            lines[-1] += height
-        return list(zip(blocks, lines, strict=True))
-
-    def pages(self, split_columns: bool) -> list[str]:
+    def pages(self, most_lines: float, split_columns: bool) -> list[str]:
         """The text of each page's file. Blocks of columns share a page, one below the other, while there is room."""
         only_fits_smaller = SMALLER_WIDTH <= PAGE_WIDTH / self.inches(self.every_column) < 1
-        size = r"\scriptsize" if only_fits_smaller else r"\footnotesize"
         column_blocks = self.column_blocks() if split_columns and not only_fits_smaller else [self.every_column]
-        pages: list[list[str]] = []
-        used: list[int] = []  # lines
-        for columns, (rows, lines) in itertools.product(column_blocks, self.row_blocks()):
-            if not pages or used[-1] + lines > PAGE_LINES:
-                pages.append([])
-                used.append(0)
-            pages[-1].append(self.text(rows, columns))
-            used[-1] += lines + 1
-        return [
-            self.in_small_type(page, self.is_tight or lines >= TIGHT_FROM, size)
-            for page, lines in zip(pages, used, strict=True)
-        ]
+        row_blocks = filled(enumerate(self.heights[1:].max(axis=1), start=1), most_lines - HEADER_LINES)
+        blocks = itertools.product(column_blocks, row_blocks)
+        tabulars = [(self.text(rows, columns), HEADER_LINES + lines + 1) for columns, (rows, lines) in blocks]  # with a gap
+        pages = filled(tabulars, most_lines + 1)
+        return [in_small_type(page, self.is_tight or lines >= TIGHT_FROM, only_fits_smaller) for page, lines in pages]

@@ -1,8 +1,10 @@
 """Write a report's folder: the page, the tables, the figures and summary.json."""
 
 import json
+import math
+import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +14,17 @@ import pandas as pd
 from mmdqn_tools.report import aggregates
 from mmdqn_tools.report.figures.choice import SIGN_TEST_GAMES, says_something
 from mmdqn_tools.report.figures.draw import write_figures
-from mmdqn_tools.report.notes import Columns, by_kind, counted
+from mmdqn_tools.report.figures.layout import page_name
+from mmdqn_tools.report.notes import COLUMNS, by_kind, counted, kind_of
 from mmdqn_tools.report.select.screening import PAPERS_WINDOW
 from mmdqn_tools.report.study import Study
 from mmdqn_tools.report.write import ownership
+from mmdqn_tools.report.write.latex import PAGE_LINES, Tabular
 from mmdqn_tools.report.write.preview import preview
 from mmdqn_tools.report.write.printed import printed_table
-from mmdqn_tools.report.write.sections import MAIN, PARTS, Section, score_kind, score_sentence, sections
-from mmdqn_tools.report.write.tables import write_tables
+from mmdqn_tools.report.write.sections import MAIN, PARTS, Section, score_sentence, sections
+
+FIGURES = ["first_places", "top_2", "mean_rank", "large_improvements", "of_those_first", "alone", *aggregates.COLUMNS]
 
 
 def usual_files() -> list[str]:
@@ -31,11 +36,6 @@ def usual_files() -> list[str]:
     return [*names, "index.html", "summary.json", "preview.tex", ownership.MANIFEST]
 
 
-def output_files(out: Path) -> list[Path]:
-    """Every file that a report in `out` would replace."""
-    return [out / name for name in dict.fromkeys([*usual_files(), *sorted(ownership.earlier_report(out))])]
-
-
 def plain(table: pd.DataFrame) -> pd.DataFrame:
     """With None for NaN, which JSON lacks."""
     return table.astype(object).where(table.notna(), None)
@@ -43,28 +43,23 @@ def plain(table: pd.DataFrame) -> pd.DataFrame:
 
 def summary(study: Study) -> dict[str, Any]:
     """A figure that could not be computed is null."""
-    columns = {
-        "table1": ["first_places", "top_2", "mean_rank"],
-        "table3": ["large_improvements", "of_those_first", "alone"],
-        "iqm": aggregates.COLUMNS,
-    }
-    algorithms: dict[str, dict] = {name: {} for name in study.algorithms}
-    for table, names in columns.items():
-        rows = plain(study.tables[table]).set_index("algorithm").to_dict("index") if table in study.tables else {}
-        for algorithm, entry in algorithms.items():
-            entry |= {name: rows.get(algorithm, {}).get(name) for name in names}
+    algorithms: dict[str, dict] = {name: dict.fromkeys(FIGURES) for name in study.algorithms}
+    for table in (study.tables[name] for name in ("table1", "table3", "iqm") if name in study.tables):
+        for row in plain(table).to_dict("records"):
+            algorithms[row["algorithm"]] |= {name: row[name] for name in FIGURES if name in row}
     for algorithm, entry in algorithms.items():
         entry |= {"scores": study.all_means[algorithm].dropna().to_dict(), "against": {}}
         entry |= {"std": study.spreads[algorithm].dropna().to_dict(), "label": study.labels[algorithm]}
     for pair in plain(study.tables.get("pairs", pd.DataFrame())).to_dict("records"):
         algorithms[pair.pop("algorithm")]["against"][pair.pop("opponent")] = pair
-    epsilon, games = study.extras.evaluation or (None, None)
+    origin = "training" if any(run.folder for run in study.results) else "given"
+    epsilon, games = study.evaluation or (None, None)
     return {
         "format_version": 1,
         "baseline": study.baseline,
         "final_window": max((run.window for run in study.results), default=0) or PAPERS_WINDOW,
-        "until": study.extras.until,
-        "scores": {"kind": score_kind(study), "epsilon": epsilon, "games": games},
+        "until": study.args.until,
+        "scores": {"kind": "evaluation" if study.evaluation else origin, "epsilon": epsilon, "games": games},
         "runs": len(study.results),
         "games": study.games,
         "compared_games": list(study.means.index),
@@ -73,22 +68,19 @@ def summary(study: Study) -> dict[str, Any]:
     }
 
 
-def without_repeats(contents: Sequence[Section], said: set[str]) -> Iterator[Section]:
-    for section in contents:
-        yield section._replace(caption=[piece for piece in section.caption if piece not in said])
-        said = said | set(section.caption)
-
-
 def page(study: Study, contents: Sequence[Section]) -> str:
     parts: dict[str, list[Section]] = {MAIN: []}
-    for section in without_repeats(contents, {score_sentence(study)}):
-        parts.setdefault(section.part, []).append(section)
-    notes = [note for note in study.notes if not isinstance(note, Columns)]
+    said = {score_sentence(study)}  # the page gives each piece of a caption once
+    for section in contents:
+        unsaid = [piece for piece in section.caption if piece not in said]
+        parts.setdefault(section.part, []).append(section._replace(caption=unsaid))
+        said.update(unsaid)
+    notes = [note for note in study.notes if kind_of(note) != COLUMNS]
     return jinja2.Template(Path(__file__).with_name("page.html").read_text("utf-8"), autoescape=True).render(
         study=study,
         parts=parts,
         scores=score_sentence(study),
-        columns=[note for note in study.notes if isinstance(note, Columns)],
+        columns=[note for note in study.notes if kind_of(note) == COLUMNS],
         notes=by_kind(notes),
         note_count=len(notes),
         more_numbers=[name for name in study.plotted if says_something(study, name)],
@@ -98,21 +90,41 @@ def page(study: Study, contents: Sequence[Section]) -> str:
     )
 
 
-def write_files(study: Study, folder: Path) -> None:
-    (folder / "tables").mkdir()
-    (folder / "figures").mkdir()
-    contents = sections(study, write_tables(study, folder / "tables"), write_figures(study, folder / "figures"))
-    (folder / "preview.tex").write_text(preview(contents), "utf-8")
-    (folder / "index.html").write_text(page(study, contents), "utf-8")
-    (folder / "summary.json").write_text(json.dumps(summary(study), indent=2, allow_nan=False) + "\n")
+def csv_cell(value: object) -> object:
+    """A spreadsheet runs a cell that starts with one of these signs, unless an apostrophe comes first."""
+    return "'" + value if isinstance(value, str) and re.match(r"\s*[=+\-@]", value) else value
+
+
+def write_tables(study: Study, folder: Path) -> dict[str, float]:
+    """Return the width in inches of each LaTeX file, by its name. A long table goes on in name_2 and so on."""
+    widths = {}
+    for name, table in (study.tables | study.plotted).items():
+        if not says_something(study, name):
+            continue
+        table.map(csv_cell).rename(columns=csv_cell).to_csv(folder / f"{name}.csv", index=False)
+        if name in study.tables:
+            tabular = Tabular(printed_table(study, name))
+            pages = tabular.pages(math.inf if name == "runs" else PAGE_LINES, split_columns=name in ("per_game", "settings"))
+            if len(pages) > 1:
+                study.notes.append(f"tables/{name}.tex needs {len(pages)} pages, and goes on in {name}_2.tex.")
+            for index, text in enumerate(pages):
+                (folder / f"{page_name(name, index)}.tex").write_text(text, "utf-8")
+                widths[page_name(name, index)] = tabular.inches(tabular.every_column)
+    return widths
 
 
 def write_report(study: Study, out: Path) -> None:
     """An earlier report stays whole until this one is, and then nothing of it is left to pass for part of this one."""
     out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".unfinished_report_", dir=out) as scratch:
-        write_files(study, Path(scratch))
-        ownership.replace_report(Path(scratch), out, usual_files())
+        folder = Path(scratch)
+        (folder / "tables").mkdir()
+        (folder / "figures").mkdir()
+        contents = sections(study, write_tables(study, folder / "tables"), write_figures(study, folder / "figures"))
+        (folder / "preview.tex").write_text(preview(contents), "utf-8")
+        (folder / "index.html").write_text(page(study, contents), "utf-8")
+        (folder / "summary.json").write_text(json.dumps(summary(study), indent=2, allow_nan=False) + "\n")
+        ownership.replace_report(folder, out, usual_files())
 
 
 def for_the_terminal(study: Study) -> str:

@@ -36,10 +36,9 @@ def refuse_others_files(out: Path, names: Iterable[str]) -> None:
         if os.path.lexists(folder) and not folder.is_dir():
             sys.exit(f"error: --out: {folder} is no folder")
     if others := [str(out / name) for name in sorted(set(names) - earlier_report(out)) if os.path.lexists(out / name)]:
-        sys.exit(
-            f"error: the report would overwrite {', '.join(others)}, which {MANIFEST} does not list or which changed since. "
-            "Nothing was written. Move or rename such files, or use another --out."
-        )
+        files = f"{', '.join(others)}, which {MANIFEST} does not list or which changed since"
+        advice = "Nothing was written. Move or rename such files, or use another --out."
+        sys.exit(f"error: the report would overwrite {files}. {advice}")
 
 
 def replace_report(new: Path, out: Path, reserved: list[str]) -> None:

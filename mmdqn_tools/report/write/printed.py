@@ -61,8 +61,8 @@ def in_words(table: pd.DataFrame, labels: dict[str, str], numbers: Collection[st
     return Printed(header, rows, [name in numbers or pd.api.types.is_numeric_dtype(table[name]) for name in table])
 
 
-def with_interval(value: float, low: float, high: float) -> str:
-    return f"{value:z.3f}" + ("" if pd.isna(low) else f" [{low:z.3f}, {high:z.3f}]")
+def with_intervals(table: pd.DataFrame) -> list[str]:
+    return [f"{value:z.3f}" + ("" if pd.isna(low) else f" [{low:z.3f}, {high:z.3f}]") for value, low, high in table.to_numpy()]
 
 
 def score_decimals(scores: pd.Series) -> int:
@@ -111,12 +111,10 @@ def printed_table(study: Study, name: str) -> Printed:
         return printed
     if name == "pairs":
         table = table[table["algorithm"].map(study.algorithms.index) > table["opponent"].map(study.algorithms.index)]
-        chances = list(map(with_interval, table["probability"], table["low"], table["high"]))
+        chances = with_intervals(table[["probability", "low", "high"]])
         return in_words(table[["algorithm", "opponent", *counts]].assign(probability=chances), labels, ["probability"])
     if name == "iqm":
-        cells = {
-            key: list(map(with_interval, table[key], table[f"{key}_low"], table[f"{key}_high"])) for key in aggregates(study)
-        }
+        cells = {key: with_intervals(table[[key, f"{key}_low", f"{key}_high"]]) for key in aggregates(study)}
         return in_words(table[["algorithm"]].assign(**cells), labels, cells)
     if name == "margins":
         seconds = zip(table["game"], table["second_score"], strict=True)

@@ -54,6 +54,13 @@ GAP = "The optimality gap is a run's mean shortfall from the human score, so low
 SCALE = "Random play is 0 and a human tester 1, as tabulated in DeepMind's DQN Zoo."
 IQM = "The IQM is the mean of the middle half of all runs."
 SIGN_TEST = "p is from a two-sided sign test: the chance of so uneven a count if each game were a coin toss."
+OF_THOSE = "The next columns count those that the algorithm also wins, and those where no other gains as much."
+FLAGS = "The flags that each algorithm was trained with. A dash means that a flag is absent or unset."
+VALUES = "The best Q on the visited states; the discounted, clipped return that followed; and the first minus the second."
+TARGET_GAP = "A gap is a network's best Q minus the online network's."
+SHIFT = "The shift is the target's gap minus that of the newest stored copy."
+DISAGREEMENT = "Disagreement is the share of states where the target's greedy action is not the online network's."
+AGE = "The age is the target's, averaged over the period between two of its updates."
 
 
 class Section(NamedTuple):
@@ -66,12 +73,6 @@ class Section(NamedTuple):
     is_narrow: bool  # whether it fits a column
 
 
-def score_kind(study: Study) -> str:
-    if study.extras.evaluation:
-        return "evaluation"
-    return "training" if any(run.folder for run in study.results) else "given"
-
-
 def final_window(study: Study) -> str:
     windows = {run.window for run in study.results if run.episodes is not None} or {PAPERS_WINDOW}
     if len(windows) == 1:
@@ -81,10 +82,10 @@ def final_window(study: Study) -> str:
 
 def score_sentence(study: Study) -> str:
     """Says what the scores are, wherever they are shown."""
-    steps = final_window(study) + (f" up to step {study.extras.until:,}" if study.extras.until else "")
+    steps = final_window(study) + (f" up to step {study.args.until:,}" if study.args.until else "")
     sentences = []
-    if study.extras.evaluation:
-        sentences.append(f"Scores are from evaluation: the mean of {study.extras.evaluation}, with a run's final weights.")
+    if study.evaluation:
+        sentences.append(f"Scores are from evaluation: the mean of {study.evaluation}, with a run's final weights.")
     elif any(run.folder for run in study.results):
         sentences.append(f"Scores are from training: the mean return in a run's {steps}.")
     if given := [run for run in study.results if not run.folder]:
@@ -100,91 +101,56 @@ def when(condition: bool, text: str) -> str:
 def captions(study: Study) -> dict[str, list[str]]:
     """By name. A piece is empty where the study lacks what it speaks of."""
     focus, baseline, window = study.labels.get(study.focus), study.labels.get(study.baseline), final_window(study)
-    games, scores, seeds = len(study.means), score_sentence(study), len(study.results) > len(study.cells)
+    games, seeds = len(study.means), len(study.results) > len(study.cells)
     aggregates = choice.aggregates(study) if "iqm" in study.tables else {}
     scaled_games = study.tables["iqm"]["games"].iloc[0] if aggregates else 0
     diagnostics = study.plotted.get("diagnostics")
     measures = set() if diagnostics is None else set(diagnostics["measure"])
     has_intervals = any(all(len(study.cells[game, name]) > 1 for game in study.means.index) for name in study.algorithms)
 
-    bins, band = study.extras.smoothing.bins, BANDS[study.extras.smoothing.band]
+    bins, band = study.args.bins, BANDS[study.args.band]
     band, diagnosed_band = when(seeds, band), when(diagnostics is not None and diagnostics["seeds"].max() > 1, band)
     intervals, sign_test = when(has_intervals, INTERVALS), when(games >= choice.SIGN_TEST_GAMES, SIGN_TEST)
     over_games = f"The {'median and the mean are' if 'median' in aggregates else 'mean is'} over {scaled_games} games."
-    epsilons = {run.diagnosed_with.get("epsilon") for run in study.extras.diagnosed}
+    epsilons = {run.diagnosed_with.get("epsilon") for run in study.diagnosed}
     epsilon = when(len(epsilons) == 1 and None not in epsilons, f" at epsilon {next(iter(epsilons), 0)}")
     gap = when("optimality_gap" in aggregates, GAP)
-    on_a_game = when(games > 1, " on a random game")
-    return {
-        "iqm": [SCALE, when("iqm" in aggregates, IQM), when(scaled_games > 1, over_games), gap, intervals, scores],
-        "learning_curves": [f"Returns in training, averaged in {bins} bins.", band, when(study.extras.zoo, zoo.CREDIT)],
+    opponent = "a run of the other algorithm" + when(games > 1, " on a random game")
+    probability = f"The probability is the chance that a run of the algorithm beats {opponent}."
+    own_spread = when(any(run.spread >= 0 for run in study.results), "A score that was read with its own ± keeps it.")
+    bold = when(len(study.algorithms) > 1, "The best is in bold.")
+    of_scores = {
+        "iqm": [SCALE, when("iqm" in aggregates, IQM), when(scaled_games > 1, over_games), gap, intervals],
+        "table1": ["Ties share the average rank, so a tie for first is nobody's first place."],
+        "table2": [f"Games on which {focus} has the higher or the lower mean score.", sign_test],
+        "table3": [f"Games with a gain over {baseline} of at least 50% of its absolute score.", OF_THOSE],
+        "figure3": ["Each game's scores scaled between its worst and its best algorithm."],
+        "profile": ["The share of runs above each human-normalised score.", intervals],
+        "probability": [f"The chance that a run of {focus} beats {opponent}.", "A tie counts half.", intervals],
+        "pairs": [when(games > 1, "Wins and losses are counted in games."), sign_test, probability, intervals],
+        "per_game": [when(seeds, "Mean ± standard deviation over seeds."), own_spread, bold],
+        "margins": ["Each winner's gain over the second best, in percent of that score's absolute value."],
+    }
+    return {name: [*pieces, score_sentence(study)] for name, pieces in of_scores.items()} | {
+        "learning_curves": [f"Returns in training, averaged in {bins} bins.", band, when(study.args.zoo, zoo.CREDIT)],
         "evaluation_curves": [f"The mean return of each snapshot, as mmdqn diagnose played it{epsilon}.", diagnosed_band],
         "iqm_curve": [f"At each step, a run has the mean return of its {window} of training.", IQM, intervals],
-        "table1": ["Ties share the average rank, so a tie for first is nobody's first place.", scores],
-        "table2": [f"Games on which {focus} has the higher or the lower mean score.", sign_test, scores],
-        "table3": [
-            f"Games with a gain over {baseline} of at least 50% of its absolute score; those of them that the algorithm "
-            "also wins; and those where no other gains as much as 50%.",
-            scores,
-        ],
-        "figure3": ["Each game's scores scaled between its worst and its best algorithm.", scores],
         "figure4": [f"A dot is an episode in the {window} of training, and a marker is the mean of one run."],
-        "profile": ["The share of runs above each human-normalised score.", intervals, scores],
-        "probability": [
-            f"The chance that a run of {focus} beats a run of the other algorithm{on_a_game}.",
-            "A tie counts half.",
-            intervals,
-            scores,
-        ],
-        "pairs": [
-            when(games > 1, "Wins and losses are counted in games."),
-            sign_test,
-            f"The probability is that of a run of the algorithm beating one of its opponent{on_a_game}.",
-            intervals,
-            scores,
-        ],
-        "per_game": [
-            when(seeds, "Mean ± standard deviation over seeds."),
-            when(any(run.spread >= 0 for run in study.results), "A score that was read with its own ± keeps it."),
-            when(len(study.algorithms) > 1, "The best is in bold."),
-            scores,
-        ],
-        "margins": ["Each winner's gain over the second best, in percent of that score's absolute value.", scores],
-        "settings": [
-            "The flags that each algorithm was trained with. A dash means that a flag is absent or unset.",
-            when(len(study.games) > 1, "Several values in a cell are those of different games."),
-        ],
+        "settings": [FLAGS, when(len(study.games) > 1, "Several values in a cell are those of different games.")],
         "hours": ["The mean time that a run trained, over the runs that record it. Runs may have shared their device."],
         "scalars": [f"The mean of the logged values in each of {bins} bins.", band],
-        "diagnostics_values": [
-            "The best Q on the states that the agent visits; the discounted, clipped return that followed; and the first "
-            "minus the second.",
-            diagnosed_band,
-        ],
+        "diagnostics_values": [VALUES, diagnosed_band],
         "diagnostics_action_gap": ["The best Q minus the second best.", diagnosed_band],
-        "diagnostics_target": [
-            "A gap is a network's best Q minus the online network's.",
-            when(
-                "shift" in measures,
-                "The shift is the target's gap minus that of the newest stored copy.",
-            ),
-            "Disagreement is the share of states where the target's greedy action is not the online network's.",
-            "The age is the target's, averaged over the period between two of its updates.",
-            diagnosed_band,
-        ],
-        "diagnostics_merge": [
-            "The older copies' share of the merge, on a logarithmic scale that leaves out a share of 0.",
-            diagnosed_band,
-        ],
+        "diagnostics_target": [TARGET_GAP, when("shift" in measures, SHIFT), DISAGREEMENT, AGE, diagnosed_band],
+        "diagnostics_merge": ["The older copies' share of the merge, on a log scale that leaves out 0.", diagnosed_band],
     }
 
 
 def sections(study: Study, tables: Mapping[str, float], figures: Mapping[str, float]) -> list[Section]:
     """Those that have a file among `tables` and `figures`, which give each file's width in inches."""
     entries = {file: (part, title) for part, titles in PARTS.items() for file, title in titles.items()}
-    entries |= {
-        f"figures/{name}": ("Logged scalars", f"Scalar {tag}") for tag, name in scalar_files(study.extras.scalars).items()
-    }
+    for tag, name in scalar_files(study.args.scalars).items():
+        entries[f"figures/{name}"] = "Logged scalars", f"Scalar {tag}"
     if len(study.games) < choice.SIGN_TEST_GAMES:
         entries = {file: (MAIN, entries.pop(file)[1]) for file in FIRST_FOR_FEW_GAMES} | entries
     found, pieces = [], captions(study)

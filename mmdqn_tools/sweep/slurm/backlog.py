@@ -4,12 +4,13 @@ import contextlib
 import fcntl
 import itertools
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 
 from submitit.core.utils import FailedJobError
 
+from mmdqn_tools import grouped
 from mmdqn_tools.sweep.job import Job, saved_config
 from mmdqn_tools.sweep.slurm.cluster import Cluster, pack_alike
 from mmdqn_tools.sweep.slurm.queue import Entry, queue, slurm_id
@@ -68,10 +69,9 @@ class Backlog:
 
     def free_slots(self, parallel: int) -> int:
         """Slurm throttles each array on its own, so together their throttles must stay within --parallel."""
-        arrays = defaultdict(list)  # the number of runs in each job of each, fullest first
-        for task, runs in Counter(map(id_of, self.active)).most_common():
-            arrays[task.partition("_")[0]].append(runs)
-        return parallel - sum(sum(runs[: throttle(array, self.out)]) for array, runs in arrays.items())
+        runs = Counter(map(id_of, self.active))  # in each job
+        arrays = grouped(sorted(runs, key=runs.__getitem__, reverse=True), lambda task: task.partition("_")[0])
+        return parallel - sum(runs[task] for array, tasks in arrays.items() for task in tasks[: throttle(array, self.out)])
 
     def next_batch(self, size: int) -> tuple[list[Job], int | None]:
         """The runs of up to `size` jobs that need the same cores, and how many of those runs may train at once.

@@ -8,14 +8,14 @@ import signal
 import subprocess
 import sys
 import time
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from mmdqn_tools import runs
+from mmdqn_tools import grouped, runs
+from mmdqn_tools.cli import on_stop_signals
 from mmdqn_tools.sweep.job import Job
 from mmdqn_tools.sweep.process import FAILURE
-from mmdqn_tools.sweep.progress import Progress, caught, tell
+from mmdqn_tools.sweep.progress import Progress, tell
 from mmdqn_tools.sweep.slurm.backlog import Backlog, id_of, is_in_job
 from mmdqn_tools.sweep.slurm.cluster import Cluster, in_packs
 from mmdqn_tools.sweep.slurm.queue import TOO_LARGE, Entry, NoAnswer, ending, job_name, queue, without_filters
@@ -30,8 +30,8 @@ def run_on_slurm(jobs: Sequence[Job], cluster: Cluster, parallel: int | None, ou
         sys.exit("error: --slurm needs Slurm's commands, and sbatch is not on the PATH")
     for job in jobs:
         job.prepare()
-    backlog = Backlog(jobs, cluster, parallel, out)
-    with caught([signal.SIGINT, signal.SIGTERM, signal.SIGHUP]) as signals:  # none may part a job from the record of its id
+    backlog, signals = Backlog(jobs, cluster, parallel, out), progress.signals
+    with on_stop_signals(signals.append):  # none may part a job from the record of its id
         backlog.top_up(signals)
         if not backlog.hopeless:
             queued = len(backlog.active) - len(backlog.submitted)
@@ -39,7 +39,7 @@ def run_on_slurm(jobs: Sequence[Job], cluster: Cluster, parallel: int | None, ou
             if backlog.waiting and not signals:
                 tell(why_waiting(backlog))
             if cluster.wait or signals:
-                follow(backlog, progress, signals)
+                follow(backlog, progress)
             else:
                 with contextlib.suppress(NoAnswer):
                     warn_of_stuck_jobs(backlog, queue(out))
@@ -57,20 +57,15 @@ def describe_request(jobs: Sequence[Job], cluster: Cluster) -> str:
 
 def why_waiting(backlog: Backlog) -> str:
     cause = f"Slurm takes no more for now ({backlog.refusal})" if backlog.refusal else "the queued runs fill --parallel"
-    if backlog.cluster.wait:
-        advice = "This command submits them as room comes, so keep it running, or repeat it later."
-    else:
-        advice = "Repeat the command later to submit them, or leave out --no-wait."
+    how = "Keep this command running" if backlog.cluster.wait else "Leave out --no-wait"
+    advice = f"{how} to submit them as room comes, or repeat it later."
     return f"{len(backlog.waiting)} run(s) are not submitted yet, as {cause}. {advice}"
 
 
 def warn_of_stuck_jobs(backlog: Backlog, entries: dict[str, Entry]) -> None:
     """Name each once, for as long as its reason stays the same."""
     stuck = {key: entries[id_of(key)] for key in backlog.active if id_of(key) in entries and entries[id_of(key)].is_stuck}
-    news = defaultdict(list)
-    for key, entry in stuck.items():
-        if backlog.stuck.get(key) != entry:
-            news[entry].append(key)
+    news = grouped((key for key in stuck if backlog.stuck.get(key) != stuck[key]), stuck.__getitem__)
     backlog.stuck = stuck
     for entry, keys in news.items():
         tasks, name = list(dict.fromkeys(map(id_of, keys))), job_name(backlog.out)
@@ -86,26 +81,26 @@ def warn_of_stuck_jobs(backlog: Backlog, entries: dict[str, Entry]) -> None:
         tell(f"warning: Slurm will not start job(s) {which}, for the reason {entry.reason!r}. {advice}", sys.stderr)
 
 
-def follow(backlog: Backlog, progress: Progress, signals: list[int]) -> None:
+def follow(backlog: Backlog, progress: Progress) -> None:
     """Wait for the jobs to leave the queue, and fill their places from the backlog.
 
     Ctrl-C cancels the jobs, which makes them write a checkpoint. Any other signal, as from a lost connection, leaves them.
     """
-    active = backlog.active
+    active, signals = backlog.active, progress.signals
+    is_cancelling = False
     for poll in itertools.count(1):
-        if signals and not progress.signal:
-            progress.signal = signals[0]
-            if progress.signal != signal.SIGINT:
-                tell(f"Leaving {len(active)} run(s) in the queue.")
-                return
+        if signals and not is_cancelling:
+            if signals[0] != signal.SIGINT:
+                return tell(f"Leaving {len(active)} run(s) in the queue.")
             tell(f"Cancelling the jobs of {len(active)} run(s); those that are running write a checkpoint first.")
-        if progress.signal and active:  # at every poll, since a job that was about to requeue itself still does
+            is_cancelling = True
+        if is_cancelling and active:  # at every poll, since a job that was about to requeue itself still does
             subprocess.run(["scancel", "--quiet", *set(map(id_of, active))], check=False, env=without_filters())
         with contextlib.suppress(NoAnswer):
             ended = collect(backlog, queue(backlog.out), progress)
             if backlog.waiting and not signals and (ended or poll % POLLS_PER_RETRY == 0):
                 backlog.top_up(signals)
-        if not active and (progress.signal or not backlog.waiting or backlog.hopeless):
+        if not active and (is_cancelling or not backlog.waiting or backlog.hopeless):
             return
         for _ in range(POLL_SECONDS):
             time.sleep(1)
@@ -120,7 +115,7 @@ def collect(backlog: Backlog, entries: dict[str, Entry], progress: Progress) -> 
         job = backlog.active.pop(key)
         if not backlog.take_back(key, job):
             noted = runs.failure(job.folder) if (job.folder / FAILURE).exists() else None  # by this job, and no earlier one
-            progress.ended(job, noted or (None if progress.signal else ending(backlog.out, id_of(key))))
+            progress.ended(job, noted or (None if progress.signals else ending(backlog.out, id_of(key))))
     warn_of_stuck_jobs(backlog, entries)
     progress.refresh([job for key, job in backlog.active.items() if entries[id_of(key)].state == "RUNNING"])
     return len(ended)

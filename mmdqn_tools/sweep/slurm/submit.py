@@ -5,7 +5,7 @@ import io
 import itertools
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import submitit
@@ -48,19 +48,6 @@ def throttle(array: str, out: Path) -> int:
     return int(found[1]) if found else LARGEST_ARRAY
 
 
-@contextlib.contextmanager
-def tidy_refusals(folder: Path) -> Iterator[None]:
-    """submitit prints a refusal as well as raising it, and leaves a file behind for each refused task."""
-    try:
-        with contextlib.redirect_stderr(io.StringIO()):
-            yield
-    except submitit.core.utils.FailedJobError:
-        for path in [*folder.glob("[0-9a-f]" * 32 + ".pkl"), *folder.glob(".submission_file_*.sh")]:
-            if not path.is_symlink():
-                path.unlink()
-        raise
-
-
 def submit(jobs: Sequence[Job], cluster: Cluster, parallel: int | None, out: Path) -> None:
     """Runs that follow each other share a job."""
     folder = slurm_folder(out)
@@ -84,8 +71,14 @@ def submit(jobs: Sequence[Job], cluster: Cluster, parallel: int | None, out: Pat
         at_once = parallel // len(packs[0]) * len(array) // len(packs) if parallel else len(array)
         executor.update_parameters(array_parallelism=max(1, at_once))
         members = [[(job.launch, cluster.threads(job, len(pack))) for job in pack] for pack in array]
-        with tidy_refusals(folder), environment_to_submit(cluster.settled_options()):
-            tasks = executor.map_array(Task(patience), members)
+        try:
+            with contextlib.redirect_stderr(io.StringIO()), environment_to_submit(cluster.settled_options()):
+                tasks = executor.map_array(Task(patience), members)
+        except submitit.core.utils.FailedJobError:  # submitit prints a refusal too, and leaves a file for each refused task
+            for path in [*folder.glob("[0-9a-f]" * 32 + ".pkl"), *folder.glob(".submission_file_*.sh")]:
+                if not path.is_symlink():
+                    path.unlink()
+            raise
         for pack, submitted in zip(array, tasks, strict=True):
             for job in pack:
                 (job.folder / "slurm_job").write_text(submitted.job_id)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import PROCESSES, ROOT, command, config, contents, edited, games, same_weights, train, weights
+from support import PROCESSES, ROOT, command, config, contents, edited, file_hash, games, same_weights, train, weights
 
 import dqn_atari
 from mmdqn_tools import runs, versions
@@ -88,7 +88,7 @@ def test_a_run_keeps_the_modules_that_its_script_imports_and_no_others():
     copies = {str(path.relative_to(folder)): data for path, data in contents(folder).items()}
     assert copies == {name: Path(name).read_bytes() for name in [*kept, "variant.py"]}
     assert (folder / "lazy.py").stat().st_mode & 0o777 == 0o600
-    assert recorded == versions.kept_code(Path("run"), config("run")).hash != runs.file_hash(Path("variant.py"))
+    assert recorded == versions.kept_code(Path("run"), config("run")).hash != file_hash(Path("variant.py"))
 
 
 def test_a_model_records_its_run_and_no_path():

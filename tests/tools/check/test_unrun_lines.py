@@ -9,8 +9,7 @@ from pathlib import Path
 import pytest
 
 from mmdqn_tools import ALGORITHMS
-from mmdqn_tools.check.coverage import lines_run, runnable_lines, trace, unrun_lines
-from mmdqn_tools.check.edit import edited_lines
+from mmdqn_tools.check.coverage import edited_lines, runnable_lines, traced, unrun_lines
 from mmdqn_tools.runs import INSTALLED
 
 PARENT = (INSTALLED / "mm_dqn_atari.py").read_text()
@@ -24,16 +23,12 @@ def edit_in(text):
 def unrun(text):
     """Run a copy of the text under another name, as the tools do from a run folder."""
     Path("copy.py").write_text(text)
-
-    def work():
-        trace([text.encode()], Path("log"))
-        runpy.run_path("copy.py")
-
-    process = multiprocessing.get_context("fork").Process(target=work)
+    work = [text.encode()], Path("log"), runpy.run_path, "copy.py"
+    process = multiprocessing.get_context("fork").Process(target=traced, args=work)
     process.start()
     process.join()
     assert process.exitcode == 0
-    return unrun_lines(text.encode(), lines_run([text.encode()], Path("log"))[text.encode()])
+    return unrun_lines(text.encode(), Path("log"))
 
 
 @pytest.mark.parametrize("name", ALGORITHMS)

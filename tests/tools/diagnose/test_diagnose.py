@@ -52,7 +52,7 @@ def steps(rewards, deaths=(), limits=(), scores=None, q_values=(1.0, 4.0, 3.0)):
 
 def test_a_worked_sequence_with_a_lost_life():
     seen = values.experience(steps([1, 0, 1, -1, 0, 1, 1], deaths={2, 5}, scores={5: [70.0]}), 1, 99, 0)
-    assert values.realised_returns(seen, 0.5).tolist() == [1.25, 0.5, 1, -0.75, 0.5, 1]
+    assert values.realised_returns(seen.steps, 0.5).tolist() == [1.25, 0.5, 1, -0.75, 0.5, 1]
     expected = dict(score=70, action_gap=1, predicted_q=4, realised_return=3.5 / 6, overestimation=4 - 3.5 / 6)
     assert values.value_measures(seen, 0.5) == pytest.approx(expected)
 
@@ -60,11 +60,12 @@ def test_a_worked_sequence_with_a_lost_life():
 def test_states_near_a_time_limit_are_left_out():
     """With gamma 0.5, what comes 7 steps later weighs under 1%."""
     seen = values.experience(steps([1] * 11, deaths={1}, limits={10}, scores={10: [11.0]}), 1, 99, 0)
-    returns = values.realised_returns(seen, 0.5)
+    returns = values.realised_returns(seen.steps, 0.5)
     assert returns[:5].tolist() == [1.5, 1, 2 - 2**-8, 2 - 2**-7, 2 - 2**-6] and np.isnan(returns[5:]).all()
-    seen.best_q = [2.0] * 5 + [100.0] * 6
+    for t, step in enumerate(seen.steps):
+        step.q_values[:] = 2 if t < 5 else 100
     assert values.value_measures(seen, 0.5)["predicted_q"] == 2
-    seen.terminations[1] = False
+    seen.steps[1] = seen.steps[1]._replace(terminated=False)
     assert values.value_measures(seen, 1.0).keys() == {"score", "action_gap"}
 
 
@@ -238,7 +239,7 @@ def test_the_return_runs_past_a_lost_life_only_under_that_protocol(monkeypatch):
         weights["network.9.bias"][1] += 100
         torch.save(weights, model)
         diagnose(name, epsilon=0)
-    assert [sum(played.terminations) for played in seen] == [5, 1]
+    assert [sum(step.terminated for step in played.steps) for played in seen] == [5, 1]
 
 
 def test_the_recipes_save_between_the_updates_of_every_target():

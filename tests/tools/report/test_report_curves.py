@@ -50,7 +50,7 @@ def test_an_algorithm_has_its_colour_in_any_company():
 
 def test_a_user_chooses_a_colour():
     write_run("run", [(950, 1)])
-    assert study_of(colours=("DQN=teal",)).extras.colours == {"dqn_atari": "#008080"}
+    assert study_of(colours=("DQN=teal",)).colours == {"dqn_atari": "#008080"}
     with pytest.raises(SystemExit, match="'tael' is no colour"):
         study_of(colours=("DQN=tael",))
 

@@ -7,7 +7,6 @@ import pytest
 from report_support import noted, study_of, styles, write_run
 from torch.utils.tensorboard import SummaryWriter
 
-from mmdqn_tools.report.bins import Smoothing
 from mmdqn_tools.report.command import Args, report
 from mmdqn_tools.report.figures import game_figures, layout
 from mmdqn_tools.report.read.folders import read_folders
@@ -141,7 +140,7 @@ def test_memory_does_not_grow_with_the_logs_of_more_runs():
     runs, peaks = read_folders(Path("runs"), []), []
     for count in (1, 4):
         tracemalloc.start()
-        assert scalars_table(runs[:count], ["losses/mine"], Smoothing(), [])["seeds"].max() == count
+        assert scalars_table(runs[:count], ["losses/mine"], 30, "range", [])["seeds"].max() == count
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.2 * peaks[0]

@@ -15,7 +15,8 @@ from types import SimpleNamespace
 import pytest
 from support import ROOT, contents
 
-from mmdqn_tools.cli import main
+from mmdqn_tools import UserError
+from mmdqn_tools.status.command import main
 
 HERE, ELSEWHERE = socket.gethostname(), "node7"
 HOUR = 3600
@@ -60,7 +61,7 @@ def holding_lock(folder):
 def status(capsys):
     def run(*flags, folder="study"):
         capsys.readouterr()
-        main(["status", str(folder), *flags])
+        main([str(folder), *flags])
         text = capsys.readouterr().out
         return json.loads(text) if "--json" in flags else text
 
@@ -296,15 +297,15 @@ def test_a_full_disk_is_named(only_run, monkeypatch):
 
 
 def test_no_runs_is_an_error(status):
-    with pytest.raises(SystemExit, match="error: study is not a folder"):
+    with pytest.raises(UserError, match="study is not a folder"):
         status()
     Path("study").mkdir()
-    with pytest.raises(SystemExit, match="error: study holds no run"):
+    with pytest.raises(UserError, match="study holds no run"):
         status()
 
 
 def test_it_imports_nothing_slow():
-    code = "import sys; from mmdqn_tools.cli import main; main(sys.argv[1:]); print(*sys.modules)"
+    code = "import sys; from mmdqn_tools.cli import main; main(); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code, "status", "results"], cwd=ROOT, text=True).split()
     assert "mmdqn_tools.status.states" in modules
     assert not {"torch", "pandas", "numpy"} & set(modules)

@@ -19,13 +19,13 @@ import pytest
 from support import ROOT, command, edited, games, scalars, train, wait_for
 
 import dqn_atari
-from mmdqn_tools.cli import main
 from mmdqn_tools.status import evidence
+from mmdqn_tools.status.command import main
 
 
 def status(capsys, folder):
     capsys.readouterr()
-    main(["status", str(folder), "--json"])
+    main([str(folder), "--json"])
     return json.loads(capsys.readouterr().out)["runs"]
 
 

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT, config, contents
+from support import ROOT, config, contents, file_hash
 from sweep_support import STAND_IN, record, release, status_of
 
 from mmdqn_tools import runs
@@ -184,7 +184,7 @@ def test_a_variant_of_format_1_is_held_to_the_modules_that_the_sweep_kept(capsys
     Path("layers.py").write_text("VERSION = 'first'")
     release()
     assert sweep("--seeds 1 --stop-at 50") == 0
-    as_format_1 = {"format_version": 1, "script_hash": runs.file_hash(Path("mine.py"))}
+    as_format_1 = {"format_version": 1, "script_hash": file_hash(Path("mine.py"))}
     (folder(1) / "config.json").write_text(json.dumps(config(folder(1)) | as_format_1))
     assert sweep("--seeds 1 2 --dry-run") == 0 and "has changed" not in capsys.readouterr().err
     Path("layers.py").write_text("VERSION = 'second, and longer'")

@@ -103,7 +103,7 @@ def test_figures_have_a_papers_width_type_and_fonts_and_one_colour_for_each_algo
     monkeypatch.setattr(figures, "draw", lambda study: (drawn.update([pair]) or pair for pair in draw(study)))
     study = report(Args((Path("runs"),), Path("out"), final_window=50_000, zoo=True, baseline="PQN"))
     assert set(drawn) == {"iqm", "probability", "profile", "iqm_curve", "learning_curves", "figure3", "figure4"}
-    assert all(path.stat().st_size for path in output.output_files(Path("out")) if not re.match("diag|eval|hours", path.name))
+    assert all(Path("out", name).stat().st_size for name in output.usual_files() if not re.search("/(diag|eval|hours)", name))
     colours, own = set(), r"_my $\own$ 猫"
     for name, figure in drawn.items():
         pdf = Path(f"out/figures/{name}.pdf").read_bytes()

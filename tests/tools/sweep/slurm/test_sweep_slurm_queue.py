@@ -9,10 +9,9 @@ from pathlib import Path
 
 import pytest
 from submitit.core.utils import FailedJobError
-from support import wait_for
+from support import file_hash, wait_for
 from sweep_support import STAND_IN, status_of
 
-from mmdqn_tools import runs
 from mmdqn_tools.sweep import history
 from mmdqn_tools.sweep.process import Launch
 from mmdqn_tools.sweep.slurm import backlog, follow, submit
@@ -246,4 +245,4 @@ def test_queued_jobs_hold_their_label_to_its_code_until_they_are_cancelled(site)
     site.limit = 4
     assert status_of(words) == 0 and len(site.tasks) == 4 and codes() == first
     site.tasks.clear()
-    assert status_of(words) == 0 and len(site.tasks) == 4 and codes() == {runs.file_hash(Path("mine.py"))}
+    assert status_of(words) == 0 and len(site.tasks) == 4 and codes() == {file_hash(Path("mine.py"))}
