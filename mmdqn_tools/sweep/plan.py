@@ -61,7 +61,7 @@ def env_ids(games: Sequence[str]) -> list[str]:
 
 def refuse_outside_modules(code: Code) -> None:
     """A run trains a copy of the code, so the copy must import the copies of the modules."""
-    if all(path.is_relative_to(code.path.parent) for path in code.paths.values()):
+    if all(path == code.path.parent / name for name, path in code.paths.items()):
         return
     with tempfile.TemporaryDirectory() as folder:
         for name, source in code.files.items():

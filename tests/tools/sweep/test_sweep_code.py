@@ -13,6 +13,7 @@ from support import ROOT, config, contents, file_hash
 from sweep_support import STAND_IN, record, release, status_of
 
 from mmdqn_tools import runs
+from mmdqn_tools.agents import load_agent
 from mmdqn_tools.sweep import local
 from mmdqn_tools.versions import RELEASED
 
@@ -177,6 +178,43 @@ def test_a_variant_of_format_1_continues_with_its_own_copy():
     after = config(folder(1))
     assert (after["finished"], after["script_hash"], after["earlier_setups"]) == (True, first, [])
     assert "from step 30" in (folder(1) / "train.log").read_text() and after["args"]["run_dir"] == str(folder(1))
+
+
+@pytest.mark.slow
+def test_a_variant_of_format_1_plays_with_the_module_that_a_sweep_kept():
+    released = lzma.decompress(Path(__file__).with_name("dqn_atari_of_format_1.py.xz").read_bytes())
+    Path("mine.py").write_bytes(released.replace(b"\nimport tyro\n", b"\nimport tyro\nimport layers\n"))
+    Path("layers.py").write_text("VERSION = 'first'")
+    flags = "--no-cuda --buffer-size 100 --batch-size 2 --learning-starts 20 --train-frequency 20 --total-timesteps 60"
+    words = f"--env-id PongNoFrameskip-v4 --run-dir {folder(1)} --stop-at 30 {flags}"
+    subprocess.run([sys.executable, "mine.py", *words.split()], check=True)
+    assert sweep(f"--seeds 1 -- {flags}") == 0
+    Path("layers.py").unlink()
+    assert load_agent(folder(1), trust_code=True).script.layers.VERSION == "first"
+
+
+def reach_layers(call):
+    Path("elsewhere").mkdir()
+    Path("elsewhere/layers.py").write_text("VERSION = 'first'")
+    reach = f"import sys\nsys.path.{call}{str(Path('elsewhere').absolute())!r})\nfrom layers import VERSION"
+    Path("mine.py").write_text(ORIGINAL.replace('VERSION = "first"', reach))
+    release()
+
+
+def test_a_module_that_is_reached_through_sys_path_is_kept_like_any_other(monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    reach_layers("append(")
+    assert sweep("--seeds 1 --stop-at 50") == 0
+    Path("elsewhere/layers.py").write_text("VERSION = 'second, and longer'")
+    assert sweep("--seeds 1") == 0 and versions() == {1: ["first"] * 2}
+
+
+def test_a_module_that_would_hide_its_copy_is_refused_at_the_start(monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    reach_layers("insert(0, ")
+    with pytest.raises(SystemExit, match="would still import .*layers.py. Use sys.path.append"):
+        sweep("--seeds 1")
+    assert not folder(1).exists()
 
 
 def test_a_variant_of_format_1_is_held_to_the_modules_that_the_sweep_kept(capsys):
