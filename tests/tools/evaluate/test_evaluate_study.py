@@ -3,6 +3,7 @@
 import errno
 import hashlib
 import json
+import multiprocessing
 import os
 import shutil
 import signal
@@ -29,6 +30,7 @@ def trained(tmp_path_factory):
 @pytest.fixture
 def run(trained, monkeypatch):
     limit_frames(monkeypatch, "Qbert", 400)
+    monkeypatch.setattr(multiprocessing, "Process", multiprocessing.get_context("fork").Process)  # so workers have the patches
     return shutil.copytree(trained, Path("study/run"))
 
 
@@ -73,6 +75,14 @@ def test_every_finished_run_gets_the_scores_that_it_gets_alone(run, capsys):
 
 def stored(folder):
     return pd.read_csv(Path(folder, "evaluation.csv"))["score"].tolist()
+
+
+@pytest.mark.parametrize("method", ["forkserver", "spawn"], ids=["Python 3.14", "macOS"])
+def test_a_worker_that_inherits_nothing_gets_the_same_scores(trained, monkeypatch, method):
+    run = shutil.copytree(trained, Path("study/run"))
+    monkeypatch.setattr(multiprocessing, "Process", multiprocessing.get_context(method).Process)
+    score()
+    assert stored(run) == score(run) and any(stored(run))
 
 
 def mark(run, **columns):
