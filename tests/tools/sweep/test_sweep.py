@@ -192,6 +192,7 @@ def test_ctrl_c_checkpoints_the_running_jobs_and_leaves_no_process():
     try:
         wait_for(lambda: len(list(Path("out").glob("*/episodes.csv"))) == 2)
         children = psutil.Process(process.pid).children(recursive=True)
+        children = [child for child in children if "resource_tracker" not in str(child.cmdline())]  # Python 3.14's own
     finally:
         process.send_signal(signal.SIGINT)
     errors = process.communicate(timeout=120)[1]
