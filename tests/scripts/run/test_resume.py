@@ -203,7 +203,7 @@ def test_a_failed_write_keeps_the_previous_checkpoint(stopped):
     assert (stopped / "checkpoint.pt").read_bytes() == before and not list(stopped.glob("*.partial"))
 
 
-@pytest.mark.parametrize("number", [1, 2])
+@pytest.mark.parametrize("number", [1, 2, 3])
 def test_a_run_folder_of_an_earlier_format_resumes(script, number, capsys):
     with tarfile.open(ROOT / f"tests/fixtures/format_{number}.tar.xz") as archive:
         archive.extractall(members=[m for m in archive if m.name.split("/")[0] == script.__name__], filter="data")

@@ -39,7 +39,7 @@ def variant(*edits, parent=dqn_atari_layernorm):
 
 def released_script():
     """DQN as it was when run folders had format 1. Its graphs have no guard."""
-    Path("released.py").write_bytes(lzma.decompress((ROOT / "tests/tools/sweep/dqn_atari_of_format_1.py.xz").read_bytes()))
+    Path("released.py").write_bytes(lzma.decompress((ROOT / "tests/fixtures/dqn_atari_of_format_1.py.xz").read_bytes()))
     return SimpleNamespace(__file__="released.py")
 
 

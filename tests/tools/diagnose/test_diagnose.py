@@ -213,7 +213,7 @@ def test_rows_are_seeded():
 @pytest.mark.slow
 def test_a_variant_of_a_released_script_gets_its_age_once_its_rule_is_named(name, rule, wrong, capsys):
     """It ends with a plain mean of three copies, just after an update."""
-    with tarfile.open(Path(__file__).with_name("earlier_scripts.tar.xz")) as archive:
+    with tarfile.open(ROOT / "tests/fixtures/earlier_scripts.tar.xz") as archive:
         Path(f"{name}.py").write_bytes(archive.extractfile(f"second/{name}.py").read() + b"# edited\n")
     flags = dict(merge_weighting="uniform", recency_prior=0.0, learning_starts=4, target_network_frequency=4)
     run = train(import_script(Path(f"{name}.py")), "run", total_timesteps=24, save_every=24, train_frequency=4, **flags)

@@ -167,7 +167,7 @@ def test_the_single_file_of_format_1_is_run_under_the_script_s_own_name():
 
 @pytest.mark.slow
 def test_a_variant_of_format_1_continues_with_its_own_copy():
-    released = lzma.decompress(Path(__file__).with_name("dqn_atari_of_format_1.py.xz").read_bytes())
+    released = lzma.decompress((ROOT / "tests/fixtures/dqn_atari_of_format_1.py.xz").read_bytes())
     Path("mine.py").write_bytes(released)
     flags = "--no-cuda --buffer-size 100 --batch-size 2 --learning-starts 20 --train-frequency 20 --total-timesteps 60"
     words = f"--env-id PongNoFrameskip-v4 --run-dir {folder(1).resolve()} --stop-at 30 {flags}"
@@ -182,7 +182,7 @@ def test_a_variant_of_format_1_continues_with_its_own_copy():
 
 @pytest.mark.slow
 def test_a_variant_of_format_1_plays_with_the_module_that_a_sweep_kept():
-    released = lzma.decompress(Path(__file__).with_name("dqn_atari_of_format_1.py.xz").read_bytes())
+    released = lzma.decompress((ROOT / "tests/fixtures/dqn_atari_of_format_1.py.xz").read_bytes())
     Path("mine.py").write_bytes(released.replace(b"\nimport tyro\n", b"\nimport tyro\nimport layers\n"))
     Path("layers.py").write_text("VERSION = 'first'")
     flags = "--no-cuda --buffer-size 100 --batch-size 2 --learning-starts 20 --train-frequency 20 --total-timesteps 60"
