@@ -71,12 +71,22 @@ def as_recorded(flags: Any) -> Any:
     return json.loads(json.dumps(flags, default=str))
 
 
+def is_hidden(path: Path) -> bool:
+    """Whether any part of a relative path starts with a dot, as macOS's ._NAME and Jupyter's .ipynb_checkpoints do."""
+    return any(part.startswith(".") for part in path.parts)
+
+
+def find(folder: Path, pattern: str) -> list[Path]:
+    """What matches in the folder, in order, without the hidden files that other programs leave there."""
+    return sorted(path for path in folder.glob(pattern) if not is_hidden(path.relative_to(folder)))
+
+
 def models(folder: Path) -> list[Path]:
-    return sorted(folder.glob("*.cleanrl_model"))
+    return find(folder, "*.cleanrl_model")
 
 
 def snapshots(folder: Path) -> list[Path]:
-    return sorted(folder.glob("snapshots/*.pt"))
+    return find(folder, "snapshots/*.pt")
 
 
 def warn(text: str) -> None:
