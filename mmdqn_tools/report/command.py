@@ -22,7 +22,7 @@ from mmdqn_tools.report.select.protocols import of_one_frame_skip
 from mmdqn_tools.report.select.screening import diagnosed_runs, screen, unify_names
 from mmdqn_tools.report.select.until import ended_at, finished_runs
 from mmdqn_tools.report.select.versions import check_versions
-from mmdqn_tools.report.study import Study, algorithms_of
+from mmdqn_tools.report.study import Options, Study, algorithms_of
 from mmdqn_tools.report.write.output import for_the_terminal, usual_files, write_report
 from mmdqn_tools.report.write.ownership import earlier_report, refuse_others_files
 
@@ -105,7 +105,8 @@ def report(args: Args) -> Study:
 
     baseline = spelled_as_in(scored, "--baseline", args.baseline, Args.baseline)
     focus = spelled_as_in(scored, "--focus", args.focus, Args.focus)
-    study = Study(scored, diagnosed, args, baseline, focus, labels, colours, evaluation, notes)
+    options = Options(bins=args.bins, band=args.band, scalars=args.scalars, zoo=args.zoo, until=args.until)
+    study = Study(scored, diagnosed, options, baseline, focus, labels, colours, evaluation, notes)
     write_report(study, args.out)
     return study
 

@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,7 @@ import pandas as pd
 from mmdqn_tools import ALGORITHMS
 from mmdqn_tools.games import REFERENCE_SCORES
 from mmdqn_tools.report import aggregates, statistics
-from mmdqn_tools.report.bins import learning_curves
+from mmdqn_tools.report.bins import Band, learning_curves
 from mmdqn_tools.report.diagnostics import diagnostics_table
 from mmdqn_tools.report.notes import Note
 from mmdqn_tools.report.read.evaluation import Evaluation
@@ -20,8 +19,16 @@ from mmdqn_tools.report.scalars import scalars_table
 from mmdqn_tools.report.select import protocols
 from mmdqn_tools.report.settings import hours_table, settings_table
 
-if TYPE_CHECKING:
-    from mmdqn_tools.report.command import Args
+
+@dataclass(frozen=True)
+class Options:
+    """The flags that shape a study's curves and captions. `mmdqn report --help` explains each."""
+
+    bins: int
+    band: Band
+    scalars: tuple[str, ...]
+    zoo: bool
+    until: int | None
 
 
 def algorithms_of(results: Sequence[Result]) -> list[str]:
@@ -45,7 +52,7 @@ class Study:
 
     results: Sequence[Result]
     diagnosed: Sequence[Result]
-    args: "Args"
+    options: Options
     baseline: str  # spelt as in the results, as is the next
     focus: str
     labels: dict[str, str]  # of all algorithms in the input
@@ -54,7 +61,7 @@ class Study:
     notes: list[str]
 
     def __post_init__(self) -> None:
-        results, args, notes = self.results, self.args, self.notes
+        results, options, notes = self.results, self.options, self.notes
         self.algorithms = algorithms_of(results)
         self.games = sorted({run.game for run in results}, key=str.casefold)
         self.cells = cells_of(results)
@@ -65,11 +72,13 @@ class Study:
         self.tables: dict[str, pd.DataFrame] = {}
         self.plotted: dict[str, pd.DataFrame] = {}
         if logged := [run for run in results if run.episodes is not None]:
-            self.plotted["learning_curves"] = learning_curves(logged, args.bins, args.band)
+            self.plotted["learning_curves"] = learning_curves(logged, options.bins, options.band)
         if self.diagnosed:
-            self.plotted["diagnostics"] = diagnostics_table(self.diagnosed, args.band, notes)
-        if args.scalars:
-            self.plotted["scalars"] = scalars_table(results or self.diagnosed, args.scalars, args.bins, args.band, notes)
+            self.plotted["diagnostics"] = diagnostics_table(self.diagnosed, options.band, notes)
+        if options.scalars:
+            self.plotted["scalars"] = scalars_table(
+                results or self.diagnosed, options.scalars, options.bins, options.band, notes
+            )
         if not results:
             notes.append("No run has a score, so the report holds diagnostics alone.")
             return

@@ -72,7 +72,7 @@ def scalar_files(tags: Sequence[str]) -> dict[str, str]:
 
 def scalar_figures(study: Study, style: Styles) -> Iterator[tuple[str, Figure]]:
     table = study.plotted["scalars"]
-    for tag, file in scalar_files(study.args.scalars).items():
+    for tag, file in scalar_files(study.options.scalars).items():
         curves = curves_in(table[table["tag"] == tag], study.results or study.diagnosed)
         curves = {cell: curve for cell, curve in curves.items() if len(curve[0])}
         for page, games in pages(file, (game for game, _ in curves)):
@@ -104,12 +104,12 @@ def draw(study: Study, style: Styles) -> Iterator[tuple[str, Figure]]:
     runs = [run for run in study.results if run.episodes is not None]
     if runs and len(runs) < len(study.results):
         study.notes.append("The curves and Figure 4 leave out the runs that have a score alone.")
-    if study.args.zoo and not any(len(zoo.curve_until(run.game, run.steps)) for run in runs):
+    if study.options.zoo and not any(len(zoo.curve_until(run.game, run.steps)) for run in runs):
         needed = f"learning curves of over {zoo.BIN_STEPS // 2:,} steps on one of {', '.join(zoo.curves())}"
         study.notes.append(f"--zoo draws nothing, as it needs {needed}.")
     curves = curves_in(study.plotted["learning_curves"], runs) if runs else {}
     for page, games in pages("learning_curves", (run.game for run in runs)):
-        yield page, curve_panels(curves, games, "Episodic return", style, study.args.zoo)
+        yield page, curve_panels(curves, games, "Episodic return", style, study.options.zoo)
 
     points = {run: values for run in runs if len(values := late_values(run))}
     if without := [run.source for run in runs if run not in points]:

@@ -58,7 +58,7 @@ def summary(study: Study) -> dict[str, Any]:
         "format_version": 1,
         "baseline": study.baseline,
         "final_window": max((run.window for run in study.results), default=0) or PAPERS_WINDOW,
-        "until": study.args.until,
+        "until": study.options.until,
         "scores": {"kind": "evaluation" if study.evaluation else origin, "epsilon": epsilon, "games": games},
         "runs": len(study.results),
         "games": study.games,

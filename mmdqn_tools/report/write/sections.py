@@ -82,7 +82,7 @@ def final_window(study: Study) -> str:
 
 def score_sentence(study: Study) -> str:
     """Says what the scores are, wherever they are shown."""
-    steps = final_window(study) + (f" up to step {study.args.until:,}" if study.args.until else "")
+    steps = final_window(study) + (f" up to step {study.options.until:,}" if study.options.until else "")
     sentences = []
     if study.evaluation:
         sentences.append(f"Scores are from evaluation: the mean of {study.evaluation}, with a run's final weights.")
@@ -108,7 +108,7 @@ def captions(study: Study) -> dict[str, list[str]]:
     measures = set() if diagnostics is None else set(diagnostics["measure"])
     has_intervals = any(all(len(study.cells[game, name]) > 1 for game in study.means.index) for name in study.algorithms)
 
-    bins, band = study.args.bins, BANDS[study.args.band]
+    bins, band = study.options.bins, BANDS[study.options.band]
     band, diagnosed_band = when(seeds, band), when(diagnostics is not None and diagnostics["seeds"].max() > 1, band)
     intervals, sign_test = when(has_intervals, INTERVALS), when(games >= choice.SIGN_TEST_GAMES, SIGN_TEST)
     over_games = f"The {'median and the mean are' if 'median' in aggregates else 'mean is'} over {scaled_games} games."
@@ -132,7 +132,7 @@ def captions(study: Study) -> dict[str, list[str]]:
         "margins": ["Each winner's gain over the second best, in percent of that score's absolute value."],
     }
     return {name: [*pieces, score_sentence(study)] for name, pieces in of_scores.items()} | {
-        "learning_curves": [f"Returns in training, averaged in {bins} bins.", band, when(study.args.zoo, zoo.CREDIT)],
+        "learning_curves": [f"Returns in training, averaged in {bins} bins.", band, when(study.options.zoo, zoo.CREDIT)],
         "evaluation_curves": [f"The mean return of each snapshot, as mmdqn diagnose played it{epsilon}.", diagnosed_band],
         "iqm_curve": [f"At each step, a run has the mean return of its {window} of training.", IQM, intervals],
         "figure4": [f"A dot is an episode in the {window} of training, and a marker is the mean of one run."],
@@ -149,7 +149,7 @@ def captions(study: Study) -> dict[str, list[str]]:
 def sections(study: Study, tables: Mapping[str, float], figures: Mapping[str, float]) -> list[Section]:
     """Those that have a file among `tables` and `figures`, which give each file's width in inches."""
     entries = {file: (part, title) for part, titles in PARTS.items() for file, title in titles.items()}
-    for tag, name in scalar_files(study.args.scalars).items():
+    for tag, name in scalar_files(study.options.scalars).items():
         entries[f"figures/{name}"] = "Logged scalars", f"Scalar {tag}"
     if len(study.games) < choice.SIGN_TEST_GAMES:
         entries = {file: (MAIN, entries.pop(file)[1]) for file in FIRST_FOR_FEW_GAMES} | entries
