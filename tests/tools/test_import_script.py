@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import dqn_atari
-from mmdqn_tools.scripts import import_script, one_of_the_five
+from mmdqn_tools.scripts import code_of, import_script, one_of_the_five
 
 SOURCE = """from __future__ import annotations
 from dataclasses import dataclass
@@ -44,7 +44,8 @@ def test_each_script_gets_its_own_neighbour(file):
         Path(folder, "my_constants.py").write_text(f"OWNER = {folder!r}")
         Path(folder, "variant.py").write_text(f"from {module} import OWNER")
     assert [import_script(Path(folder, "variant.py")).OWNER for folder in "aba"] == ["a", "b", "a"]
-    assert sys.path == search_path and sys.modules.get(module) is loaded
+    assert sys.path == search_path
+    assert sys.modules.get(module) is loaded
 
 
 def test_an_edit_shows_at_once_and_nothing_is_written_beside_the_script():
@@ -63,7 +64,36 @@ def test_a_late_import_gets_the_scripts_own_module(monkeypatch):
     Path("mine/nets/heads.py").write_text("from .constants import OWNER")
     Path("mine/variant.py").write_text("def owner():\n    import nets.heads\n    return nets.heads.OWNER")
     script = import_script(Path("mine/variant.py"))
-    assert script.owner() == "the script" and not list(Path().rglob("__pycache__"))
+    assert script.owner() == "the script"
+    assert not list(Path().rglob("__pycache__"))
+
+
+def test_a_folder_that_a_script_adds_to_the_path_is_its_own():
+    search_path = list(sys.path)
+    for folder in "ab":
+        Path(folder, "lib").mkdir(parents=True)
+        Path(folder, "lib/my_losses.py").write_text(f"OWNER = {folder!r}")
+        Path(folder, "variant.py").write_text(f"import sys\nsys.path.append('{folder}/lib')\nfrom my_losses import OWNER")
+    assert [import_script(Path(folder, "variant.py")).OWNER for folder in "ab"] == ["a", "b"]
+    assert sys.path == search_path
+
+
+def test_hidden_files_beside_a_script_are_neither_run_nor_kept():
+    Path("variant.py").write_text("from my_losses import OWNER")
+    Path("my_losses.py").write_text("OWNER = 'the user'")
+    Path("._my_losses.py").write_bytes(b"\0\5\26\7")
+    Path(".ipynb_checkpoints").mkdir()
+    Path(".ipynb_checkpoints/my_losses.py").write_text("OWNER = 'Jupyter'")
+    script = import_script(Path("variant.py"))
+    assert script.OWNER == "the user"
+    assert list(code_of(script).files) == ["variant.py", "my_losses.py"]
+
+
+def test_a_hidden_file_does_not_make_a_scripts_folder_one_of_installed_packages():
+    Path("variant.py").write_text("from my_losses import OWNER")
+    Path("my_losses.py").write_text("OWNER = 'the user'")
+    Path("._removed-1.0.dist-info").touch()
+    assert import_script(Path("variant.py")).OWNER == "the user"
 
 
 def test_bytecode_beside_a_script_is_not_run():
