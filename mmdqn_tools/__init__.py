@@ -15,6 +15,7 @@ class UserError(ValueError):
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> defaultdict[Key, list[Item]]:
+    """The items of each key, in their order. A key that none has gives an empty list."""
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import inspect
 import os
 import select
 import signal
@@ -28,15 +29,26 @@ def chosen_tool(words: list[str]) -> str:
     tools = parser.add_subparsers(dest="tool", metavar="TOOL", required=True)
     for name, purpose in TOOLS.items():
         tools.add_parser(name, help=purpose)
-    return parser.parse_args(words[:1] or ["--help"]).tool
+    first_word = words[0] if words else "--help"
+    return parser.parse_args([first_word]).tool
+
+
+def is_meant_to_be_ignored(number: int) -> bool:
+    """As SIGHUP is under nohup. A shell has every background job ignore SIGINT, so that says nothing."""
+    return number != signal.SIGINT and signal.getsignal(number) == signal.SIG_IGN
 
 
 @contextmanager
 def on_stop_signals(handler: Callable[[int], None], numbers: Iterable[int] = STOP_SIGNALS) -> Iterator[None]:
+    """Within this context, each of these signals calls the handler with its number."""
+
+    def handle(number: int, _frame: object) -> None:
+        handler(number)
+
     with ExitStack() as stack:
         for number in numbers:
-            if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:  # as SIGHUP is under nohup
-                previous = signal.signal(number, lambda received, _: handler(received))
+            if not is_meant_to_be_ignored(number):
+                previous = signal.signal(number, handle)
                 stack.callback(signal.signal, number, previous)
         yield
 
@@ -52,9 +64,17 @@ def stop_at_once(number: int) -> None:
     os._exit(128 + number)
 
 
+def is_importing() -> bool:
+    files = [frame.f_code.co_filename for frame, _ in traceback.walk_stack(inspect.currentframe())]
+    return any(file.startswith("<frozen importlib") for file in files)
+
+
 def interrupt_between_imports(*_: object) -> None:
-    """For a tool that loads PyTorch only once it needs it, and may have something to tidy by then."""
-    if not any(frame.f_code.co_filename.startswith("<frozen importlib") for frame, _ in traceback.walk_stack(sys._getframe())):
+    """Raise KeyboardInterrupt now or, as a half-loaded library may swallow it, once no import is under way.
+
+    A tool loads PyTorch only once it needs it, and may have something to tidy by then.
+    """
+    if not is_importing():
         raise KeyboardInterrupt
     signal.signal(signal.SIGALRM, interrupt_between_imports)
     signal.setitimer(signal.ITIMER_REAL, 0.05)
@@ -63,9 +83,10 @@ def interrupt_between_imports(*_: object) -> None:
 def output_is_closed() -> bool:
     """Whether a reader such as `head` has left. A broken pipe may also be a worker's, which is an error."""
     poll = select.poll()
-    for descriptor in (1, 2):
+    for descriptor in (1, 2):  # stdout and stderr
         poll.register(descriptor, select.POLLOUT)
-    return any(events & (select.POLLERR | select.POLLHUP) for _, events in poll.poll(0))
+    closed = select.POLLERR | select.POLLHUP
+    return any(events & closed for _, events in poll.poll(0))
 
 
 def drop_unwritable_output() -> None:
@@ -78,32 +99,40 @@ def drop_unwritable_output() -> None:
                 os.dup2(nowhere.fileno(), stream.fileno())
 
 
-def main(*first_words: str) -> None:
-    """A tool is imported only once it is named, as most take seconds to load."""
-    words = [*first_words, *sys.argv[1:]]
-    signals: list[int] = []
+def run_tool(words: list[str], signals: list[int]) -> None:
+    """Run the tool that the first word names. A stop signal is added to `signals`, and ends it with KeyboardInterrupt."""
 
     def unwind(number: int) -> None:
-        """Raise KeyboardInterrupt, so that the tool ends its workers and removes its temporary folders."""
+        """An exception lets the tool end its workers and remove its temporary folders."""
         signals.append(number)
-        if len(signals) > 1:  # an import may hang
+        if len(signals) > 1:  # an import may hang, so a second signal does not wait for it
             raise KeyboardInterrupt
         interrupt_between_imports()
 
+    with on_stop_signals(stop_at_once):
+        tool = chosen_tool(words)
+        command = importlib.import_module(f"mmdqn_tools.{tool}.command")  # only now, as most take seconds to load
+
+    with on_stop_signals(unwind):
+        try:
+            command.main(words[1:])
+        finally:
+            if signals:  # whatever the tool made of the interrupt, or if it ended before that came
+                signal.setitimer(signal.ITIMER_REAL, 0)
+                raise KeyboardInterrupt
+        sys.stdout.flush()
+
+
+def main(*first_words: str) -> None:
+    """Run a tool, and end a stop or a refusal with one line and the usual exit status."""
+    words = [*first_words, *sys.argv[1:]]
+    signals: list[int] = []
     try:
-        with on_stop_signals(stop_at_once):
-            command = importlib.import_module(f"mmdqn_tools.{chosen_tool(words)}.command")
-        with on_stop_signals(unwind):
-            try:
-                command.main(words[1:])
-            finally:
-                if signals:  # whatever the tool made of the interrupt, or if it ended before that came
-                    signal.setitimer(signal.ITIMER_REAL, 0)
-                    raise KeyboardInterrupt
-            sys.stdout.flush()
+        run_tool(words, signals)
     except KeyboardInterrupt:
         say_stopped()
-        sys.exit(128 + (signals[0] if signals else signal.SIGINT))
+        number = signals[0] if signals else signal.SIGINT
+        sys.exit(128 + number)
     except (UserError, OSError) as error:  # anything else is a bug, and shows its traceback
         if isinstance(error, BrokenPipeError) and output_is_closed():
             sys.exit(128 + signal.SIGPIPE)

@@ -75,7 +75,8 @@ def test_the_help_lists_every_tool_and_imports_none(words):
     assert list(TOOLS) == ["sweep", "status", "report", "evaluate", "diagnose", "check"]
     assert all([name, purpose] in lines for name, purpose in TOOLS.items())
     imported = {line.split()[-1] for line in result.stderr.splitlines()}
-    assert "mmdqn_tools.cli" in imported and not imported & {"torch", "numpy", "tyro"}
+    assert "mmdqn_tools.cli" in imported
+    assert not imported & {"torch", "numpy", "tyro"}
 
 
 @pytest.mark.parametrize("place", ["at_import", "in_main"])
@@ -153,4 +154,6 @@ def test_every_tool_works_beside_somebody_elses_scripts():
 
 def test_a_bug_shows_its_traceback():
     status, printed = run_tool(in_main="int('x')")
-    assert status == 1 and printed.startswith("Traceback") and "ValueError" in printed
+    assert status == 1
+    assert printed.startswith("Traceback")
+    assert "ValueError" in printed
