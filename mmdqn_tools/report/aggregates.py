@@ -8,6 +8,7 @@ import pandas as pd
 from mmdqn_tools.games import REFERENCE_SCORES
 from mmdqn_tools.report import statistics
 from mmdqn_tools.report.intervals import Samples
+from mmdqn_tools.report.notes import Note
 from mmdqn_tools.report.result import Result
 
 CURVE_POINTS = 25
@@ -53,7 +54,7 @@ def scores_at(run: Result, steps: np.ndarray) -> np.ndarray:
     return np.where(stop > 0, (totals[stop] - totals[start]) / (stop - start), np.nan)
 
 
-def iqm_curves(algorithms: Mapping[str, Mapping[str, Sequence[Result]]]) -> pd.DataFrame:
+def iqm_curves(algorithms: Mapping[str, Mapping[str, Sequence[Result]]], notes: list[str]) -> pd.DataFrame:
     """From runs by algorithm and game. A step counts once every run has a score, so that all points rest on the same runs."""
     tables = []
     for name, games in algorithms.items():
@@ -67,4 +68,7 @@ def iqm_curves(algorithms: Mapping[str, Mapping[str, Sequence[Result]]]) -> pd.D
             by_step = zip(*(curve[complete] for curve in curves), strict=True)
             iqm, low, high = np.transpose([statistics.interquartile_mean(samples) for samples in by_step])
             tables.append(pd.DataFrame({"algorithm": name, "step": steps[complete], "iqm": iqm, "low": low, "high": high}))
+        else:
+            text = f"{name} has no IQM curve: at no step have all of its runs ended an episode."
+            notes.append(Note(text, "algorithms without an IQM curve"))
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from mmdqn_tools.report.notes import Note
 from mmdqn_tools.report.result import Result, cells_of
 
 POINT = ["step", "mean", "low", "high", "seeds"]
@@ -43,11 +44,23 @@ def bin_means(steps: np.ndarray, values: np.ndarray, edges: np.ndarray) -> pd.Se
     return pd.Series(np.bincount(bins, values[inside], count) / np.where(sizes, sizes, np.nan), (edges[1:] + edges[:-1]) / 2)
 
 
-def learning_curves(runs: Sequence[Result], bins: int, band: Band) -> pd.DataFrame:
+def no_curve_note(curve: str, game: str, algorithm: str, seeds: Sequence[pd.Series]) -> Note:
+    """Why the bins of these seeds gave no point."""
+    if any(seed.isna().all() for seed in seeds):
+        reason = "a line needs data from every seed, and one has none"
+    else:
+        reason = "its seeds have data in no common span of steps. Fewer --bins can give it a point"
+    return Note(f"{algorithm} has no {curve} on {game}: {reason}.", "curves that cannot be drawn")
+
+
+def learning_curves(runs: Sequence[Result], bins: int, band: Band, notes: list[str]) -> pd.DataFrame:
     """Of runs that have a log."""
     tables = []
     for (game, algorithm), seeds in cells_of(runs).items():
         edges, logs = bin_edges(seeds, bins), [run.episodes for run in seeds if run.episodes is not None]
         means = [bin_means(log["global_step"].to_numpy(), log["episodic_return"].to_numpy(), edges) for log in logs]
-        tables.append(over_seeds(means, band).assign(game=game, algorithm=algorithm))
+        curve = over_seeds(means, band)
+        if curve.empty:
+            notes.append(no_curve_note("learning curve", game, algorithm, means))
+        tables.append(curve.assign(game=game, algorithm=algorithm))
     return pd.concat(tables, ignore_index=True)[["game", "algorithm", *POINT]]

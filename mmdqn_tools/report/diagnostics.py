@@ -43,13 +43,21 @@ def diagnostics_table(runs: Sequence[Result], band: Band, notes: list[str]) -> p
     note_mixed_settings(runs, notes)
     tables = []
     for (game, algorithm), cell in cells_of(runs).items():
-        measured, is_uneven = [measures_of(run, notes) for run in cell], False
+        measured = [measures_of(run, notes) for run in cell]
+        is_uneven = False
+        undrawn = []
         for measure in dict.fromkeys(name for seed in measured for name in seed):
             if seeds := [seed[measure].dropna() for seed in measured if measure in seed and seed[measure].notna().any()]:
                 points = over_seeds(seeds, band)
+                if points.empty:
+                    undrawn.append(measure)
                 tables.append(points.assign(game=game, algorithm=algorithm, measure=measure))
                 is_uneven |= len(seeds) < len(cell) or any(not seed.index.isin(points["step"]).all() for seed in seeds)
-        if is_uneven:
+        if undrawn:
+            reason = "its seeds were measured in no common span of steps"
+            text = f"{algorithm} has no line of {', '.join(undrawn)} on {game}: {reason}."
+            notes.append(Note(text, "diagnostics that cannot be drawn"))
+        elif is_uneven:
             text = f"The seeds of {algorithm} on {game} have uneven diagnostics. A line ends where one of its seeds does."
             notes.append(Note(text, "diagnostics with uneven seeds"))
     table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=COLUMNS)

@@ -36,6 +36,7 @@ class Result:
     config: dict[str, Any] = field(default_factory=dict)  # empty unless it is from these scripts; never printed
     skips_twice: bool = False  # whether both its emulator and a wrapper skipped frames
     evaluation_score: float | None = None  # with --scores evaluation
+    given_scale: str = "raw"  # the --scale of its CSV file; the scores here are in the game's points either way
     sticky: bool | None = field(init=False)  # None if the game's name does not say
 
     def __post_init__(self) -> None:

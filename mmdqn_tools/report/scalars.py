@@ -11,7 +11,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from mmdqn_tools import UserError, events, grouped
-from mmdqn_tools.report.bins import POINT, STORED_AS, Band, bin_edges, bin_means, over_seeds
+from mmdqn_tools.report.bins import POINT, STORED_AS, Band, bin_edges, bin_means, no_curve_note, over_seeds
 from mmdqn_tools.report.notes import Note, counted, summed_up
 from mmdqn_tools.report.read.cleanrl import reaches, read_log
 from mmdqn_tools.report.result import Result, cells_of
@@ -96,7 +96,10 @@ def scalars_table(results: Sequence[Result], tags: Sequence[str], bins: int, ban
         for tag in tags:
             if own := [run for run in binned if tag in binned[run]]:
                 having[tag].update(own)
-                curve = over_seeds([binned[run][tag] for run in own], band)
+                seeds = [binned[run][tag] for run in own]
+                curve = over_seeds(seeds, band)
+                if curve.empty:
+                    notes.append(no_curve_note(f"curve of {tag}", game, algorithm, seeds))
                 tables.append(curve.assign(game=game, algorithm=algorithm, tag=tag)[COLUMNS])
     for tag in tags:
         if not having[tag] and unusable:

@@ -72,7 +72,7 @@ class Study:
         self.tables: dict[str, pd.DataFrame] = {}
         self.plotted: dict[str, pd.DataFrame] = {}
         if logged := [run for run in results if run.episodes is not None]:
-            self.plotted["learning_curves"] = learning_curves(logged, options.bins, options.band)
+            self.plotted["learning_curves"] = learning_curves(logged, options.bins, options.band, notes)
         if self.diagnosed:
             self.plotted["diagnostics"] = diagnostics_table(self.diagnosed, options.band, notes)
         if options.scalars:
@@ -132,7 +132,8 @@ class Study:
         if len(self.results) > len(self.algorithms):  # the profile of a single run is only its score
             self.plotted["profile"] = aggregates.profiles(scores)
         runs = {name: {game: self.cells[game, name] for game in games} for name in self.algorithms}
-        if not (curves := aggregates.iqm_curves(runs)).empty:
+        curves = aggregates.iqm_curves(runs, self.notes)
+        if not curves.empty:
             self.plotted["iqm_curve"] = curves
 
     def add_pairs(self) -> None:

@@ -77,8 +77,7 @@ def by_measure(table: pd.DataFrame, games: Sequence[str], titles: Mapping[str, s
     fill(figure, axes, table, style)
     for (_, measure), ax in axes.items():
         if not ax.has_data():
-            ax.text(0.5, 0.5, "not measured", color="grey", ha="center", transform=ax.transAxes)
-            ax.tick_params(left=False, labelleft=False)
+            layout.mark_as_empty(ax, "not measured")
         elif measure in SIGNED:
             ax.axhline(0, color="grey", linewidth=0.5, zorder=0)
         elif measure in TARGET:

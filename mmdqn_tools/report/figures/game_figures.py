@@ -34,7 +34,8 @@ def views(curves: Mapping[Cell, Curve], games: Sequence[str]) -> list[tuple[str,
 
 
 def curve_panels(curves: Mapping[Cell, Curve], games: Sequence[str], y_label: str, style: Styles, with_zoo: bool) -> Figure:
-    shown, style = views(curves, games), only(style, (name for _, name in curves))
+    shown = views(curves, games)
+    style = only(style, (name for (_, name), (points, _) in curves.items() if len(points)))
     landmarks = [zoo.curve_until(game, end) if with_zoo else np.empty((0, 2)) for game, _, end in shown]
     legend = style | ({"": ZOO_LINE} if any(map(len, landmarks)) else {})
     figure, axes = layout.panels([title for _, title, _ in shown], "Steps", y_label, legend)
@@ -47,6 +48,8 @@ def curve_panels(curves: Mapping[Cell, Curve], games: Sequence[str], y_label: st
                 layout.line_with_band(ax, points[points[:, 0] <= end], line | marks, 3 if crowded else 6)
         if len(landmark):
             ax.plot(*landmark.T, **ZOO_LINE)
+        if not ax.has_data():
+            layout.mark_as_empty(ax, "no curve")
         ax.set_xlim(0, max(end, 1))
     if crowded:
         layout.hide_repeated_steps(axes, layout.grid_columns(len(games)))

@@ -159,10 +159,19 @@ def hide_repeated_steps(axes: Sequence[Axes], columns: int) -> None:
 def line_with_band(ax: Axes, points: np.ndarray, line: dict, markers: int = 6) -> None:
     """A point starts with x, y and the two ends of the band. A few markers tell the lines apart in grey print."""
     x, y, low, high = points.T[:4]
+    if len(x) == 0:  # an empty, unclipped line would claim room at the figure's corner, and squeeze the panels
+        return
+    if len(x) == 1:  # a band over one step has no area
+        ax.vlines(x, low, high, color=line["color"], linewidth=3, alpha=0.35)
     every = max(1, len(x) // markers)
     first = MARKERS.index(line["marker"]) % every  # each shape starts elsewhere, so that they do not pile up
     ax.plot(x, y, **line, markevery=(first, every), clip_on=len(x) > markers)
     ax.fill_between(x, low, high, color=line["color"], alpha=0.15, linewidth=0)
+
+
+def mark_as_empty(ax: Axes, words: str) -> None:
+    ax.text(0.5, 0.5, words, color="grey", ha="center", transform=ax.transAxes)
+    ax.tick_params(left=False, labelleft=False)
 
 
 def page_name(name: str, index: int) -> str:

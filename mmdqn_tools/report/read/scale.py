@@ -67,6 +67,7 @@ def in_points(results: Sequence[Result], scale: Scale, name: str, notes: list[st
         notes.append(f"Left out of {name}, for lack of human and random scores: {', '.join(unknown)}.")
     kept = [run for run in results if game_name(run.game) in RANDOM]
     for run in kept:
+        run.given_scale = scale
         random = RANDOM[game_name(run.game)]
         unit = (HUMAN[game_name(run.game)] - random) / (100 if scale == "percent" else 1)
         run.score, run.spread = random + unit * run.score, unit * run.spread

@@ -1,12 +1,13 @@
 """The order, titles and captions of a report's tables and figures, for the page and for the LaTeX preview."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from mmdqn_tools.report.figures import choice, zoo
 from mmdqn_tools.report.figures.game_figures import scalar_files
 from mmdqn_tools.report.figures.layout import COLUMN_WIDTH
+from mmdqn_tools.report.result import Result
 from mmdqn_tools.report.select.screening import PAPERS_WINDOW
 from mmdqn_tools.report.study import Study
 
@@ -49,6 +50,7 @@ BANDS = {
     "std": "A line is the mean over seeds, and its band is one standard deviation to either side.",
     "sem": "A line is the mean over seeds, and its band is one standard error to either side.",
 }
+SCALES = {"raw": "in points", "human-normalised": "human-normalised", "percent": "human-normalised in percent"}
 INTERVALS = "Intervals are 95% confidence intervals over seeds, for these games."
 GAP = "The optimality gap is a run's mean shortfall from the human score, so lower is better."
 SCALE = "Random play is 0 and a human tester 1, as tabulated in DeepMind's DQN Zoo."
@@ -80,6 +82,19 @@ def final_window(study: Study) -> str:
     return "last fifth" if max(windows) < PAPERS_WINDOW else f"last {PAPERS_WINDOW:,} steps (or last fifth, below 1M steps)"
 
 
+def given_scores_sentence(runs: Sequence[Result], steps: str) -> str:
+    """Of the runs from CSV files."""
+    scales = {run.given_scale for run in runs}
+    has_curves = any(run.episodes is not None for run in runs)
+    if scales == {"raw"}:
+        curves = when(has_curves, f", and a curve's is the mean of its {steps}")
+        return f"Scores from a CSV file are raw{curves}."
+
+    given_as = " or ".join(words for scale, words in SCALES.items() if scale in scales)
+    curves = when(has_curves, f" A curve's score is the mean of its {steps}.")
+    return f"Scores from a CSV file were given {given_as}, and were converted to each game's points.{curves}"
+
+
 def score_sentence(study: Study) -> str:
     """Says what the scores are, wherever they are shown."""
     steps = final_window(study) + (f" up to step {study.options.until:,}" if study.options.until else "")
@@ -88,9 +103,9 @@ def score_sentence(study: Study) -> str:
         sentences.append(f"Scores are from evaluation: the mean of {study.evaluation}, with a run's final weights.")
     elif any(run.folder for run in study.results):
         sentences.append(f"Scores are from training: the mean return in a run's {steps}.")
-    if given := [run for run in study.results if not run.folder]:
-        curves = f", and a curve's is the mean of its {steps}" if any(run.episodes is not None for run in given) else ""
-        sentences.append(f"Scores from a CSV file are raw{curves}.")
+    given = [run for run in study.results if not run.folder]
+    if given:
+        sentences.append(given_scores_sentence(given, steps))
     return " ".join(sentences)
 
 

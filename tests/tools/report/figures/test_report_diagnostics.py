@@ -145,3 +145,10 @@ def test_the_scores_of_snapshots_are_drawn_over_training():
     write_diagnosed("a", ["500,1,,,,,,,", "1000,10,,,,,,,"], seed=1)
     write_diagnosed("b", ["500,3,,,,,,,", "1000,20,,,,,,,"], seed=2)
     assert drawn(study_of())["evaluation_curves"] == {("Pong", "MM-DQN"): [[500, 2], [1000, 15]]}
+
+
+def test_seeds_that_were_measured_at_no_common_step_get_a_note():
+    write_diagnosed("a", ["200,,2,,,,,,"], seed=1)
+    write_diagnosed("b", ["600,,6,,,,,,"], seed=2)
+    study = report(Args((Path("runs"),), Path("out")))
+    assert noted(study, "mm_dqn_atari has no line of predicted_q on Pong", "no common span")

@@ -8,6 +8,7 @@ import pytest
 from report_support import HEADER, study_of, summary, write_run, write_table
 
 from mmdqn_tools.games import GAME_SETS
+from mmdqn_tools.report.command import Args, report
 from mmdqn_tools.report.figures import draw
 from mmdqn_tools.report.write import output
 
@@ -111,3 +112,22 @@ def test_one_games_scores_stand_in_a_column():
 @pytest.mark.parametrize("games, last_line", [(1, "MM-DQN 301.0"), (3, "MM-DQN 3 3 1.000")])
 def test_the_terminal_shows_scores_for_few_games_and_ranks_for_more(games, last_line):
     assert output.for_the_terminal(study_with(games, 1)).splitlines()[-1].split() == last_line.split()
+
+
+@pytest.mark.parametrize(
+    "scales, words",
+    [
+        (("human-normalised",), "were given human-normalised, and were converted to each game"),
+        (("percent",), "were given human-normalised in percent, and were converted to each game"),
+        (("raw", "percent"), "were given in points or human-normalised in percent, and"),
+    ],
+)
+def test_the_page_the_captions_and_the_terminal_say_on_what_scale_scores_were_given(scales, words, monkeypatch):
+    monkeypatch.setattr(output, "write_figures", lambda study, folder: {})
+    inputs = Path("a.csv"), Path("b.csv")
+    for path in inputs:
+        path.write_text(HEADER + f"Pong,{path.stem},1,0.5\n")
+    study = report(Args(inputs, Path("out"), scale=scales))
+    for text in page(), Path("out/preview.tex").read_text("utf-8"), output.for_the_terminal(study):
+        assert words in text
+        assert "are raw" not in text
