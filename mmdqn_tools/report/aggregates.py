@@ -15,6 +15,8 @@ CURVE_POINTS = 25
 PROFILE_POINTS = 161
 HIGHEST_THRESHOLD = 8  # as in that paper: the few scores beyond would squeeze all others to the left
 COLUMNS = [name + end for name in statistics.AGGREGATES for end in ("", "_low", "_high")]
+WORDS = {"iqm": "IQM", "median": "median", "mean": "mean", "optimality_gap": "optimality gap"}
+SEEDS_AGREE = "the seeds agree in the runs that count, so they show no spread to estimate one from"
 
 
 def normalised(game: str, scores: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from scipy import special
 
 TAIL = 0.025
 DRAWS = 2000
+ROUNDING = 1e-12  # a spread below this share of the largest score is an error of floating point
 MOST_SKEW = 1.5  # standard errors that are added for a long tail which the seeds need not show
 
 Samples = Sequence[np.ndarray]  # one algorithm's scores: an array of seeds for each game
@@ -35,6 +36,12 @@ def variance_of_mean(samples: Samples) -> float:
     return np.mean(moments(samples, 2) / seed_counts(samples)) / len(samples)
 
 
+def is_no_spread(spread: float, samples: Samples) -> bool:
+    """Seeds that agree do not show that a further one would, so they give no interval rather than one of no width."""
+    largest = np.abs(np.concatenate(samples)).max()
+    return bool(spread <= ROUNDING * largest)
+
+
 def t_interval(value: float, samples: Samples, least_variances: np.ndarray | float = 0, level: float = 0) -> Estimate:
     """Around a value that varies as the mean over games of `samples` does. This is Welch's interval.
 
@@ -43,13 +50,13 @@ def t_interval(value: float, samples: Samples, least_variances: np.ndarray | flo
     """
     seeds = seed_counts(samples)
     parts = np.maximum(moments(samples, 2), least_variances) / seeds
-    if not parts.sum():
-        return value, value, value
+    error = np.sqrt(parts.sum()) / len(samples)
+    if is_no_spread(error, samples):
+        return value, np.nan, np.nan
     degrees = 1 / np.sum((parts / parts.sum()) ** 2 / (seeds - 1))  # Satterthwaite's
     t = special.stdtrit(degrees, 1 - TAIL)
     skew = np.sum(moments(samples, 3) / seeds**2) / parts.sum() ** 1.5
     longer = skew * (2 * special.ndtri(TAIL) ** 2 + 1) / 6
-    error = np.sqrt(parts.sum()) / len(samples)
     on_a_log_scale = min(t**2 / 2 * error / level, MOST_SKEW) if level > 0 else 0
     return value, value - (t - min(longer, 0)) * error, value + (t + max(longer, on_a_log_scale)) * error
 
@@ -66,6 +73,8 @@ def median_interval(value: float, samples: Samples) -> Estimate:
     means, errors = moments(samples, 1), np.sqrt(moments(samples, 2) / seeds)
     draws = np.random.default_rng(0).standard_t(seeds - 1, (DRAWS, len(seeds)))
     reach = np.abs(np.quantile(np.median(means + draws * errors, axis=1), [TAIL, 1 - TAIL]) - value).max()
+    if is_no_spread(reach, samples):
+        return value, np.nan, np.nan
     middle = np.argsort(np.abs(means - value))[: max(3, len(seeds) // 3)]
     relative_errors = errors / np.maximum(np.abs(means), errors + 1e-12)
     return value, value - reach, value + reach + MOST_SKEW * np.mean((errors * relative_errors)[middle])

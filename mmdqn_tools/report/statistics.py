@@ -2,7 +2,7 @@
 
 `means` is a games × algorithms table of scores averaged over seeds, with no gaps.
 `Samples` is one algorithm's scores: an array of seeds for each game. Every game weighs the same, however many seeds it has.
-An `Estimate` has no interval, but NaN, if any game has one seed.
+An `Estimate` has no interval, but NaN, if any game has one seed, or if the seeds agree in all runs that enter it.
 """
 
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ from mmdqn_tools.report import intervals
 from mmdqn_tools.report.intervals import Estimate, Samples, moments, seed_counts
 
 LARGE_GAIN = 0.5
+NEGLIGIBLE_GAP = 0.001  # of the human score
 
 
 def mean_score(scores: Sequence[float]) -> float:
@@ -110,6 +111,8 @@ def optimality_gap(samples: Samples) -> Estimate:
     shortfalls, spreads = [np.maximum(1 - game, 0) for game in samples], np.sqrt(moments(samples, 2))
     below = special.stdtr(seed_counts(samples) - 1, (1 - moments(samples, 1)) / np.maximum(spreads, 1e-12))
     value, low, high = intervals.t_interval(moments(shortfalls, 1).mean(), shortfalls, below * np.minimum(spreads, 0.5) ** 2)
+    if value == 0 and high < NEGLIGIBLE_GAP:  # every run is well above 1, so their shortfalls agree
+        return value, np.nan, np.nan
     return value, np.maximum(low, 0), high
 
 

@@ -1,6 +1,7 @@
 """Assemble the tables of a study from the runs that count."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -38,6 +39,12 @@ def algorithms_of(results: Sequence[Result]) -> list[str]:
     return sorted(names, key=lambda name: (places.get(name.split("+")[0], len(places)), name not in places))
 
 
+def one_of(words: Sequence[str]) -> str:
+    """'a, b or c'."""
+    *others, last = words
+    return f"{', '.join(others)} or {last}" if others else last
+
+
 def seed_spread(runs: Sequence[Result]) -> float:
     """The sample standard deviation or, for a single score, what its table gave."""
     return float(np.std([run.score for run in runs], ddof=1)) if len(runs) > 1 else runs[0].spread
@@ -69,6 +76,7 @@ class Study:
         self.spreads = self.per_cell(seed_spread)
         self.means = self.all_means.dropna()  # the games that every algorithm has
         self.min_max = pd.DataFrame()
+        self.scaled_games: list[str] = []  # those of the human-normalised results
         self.tables: dict[str, pd.DataFrame] = {}
         self.plotted: dict[str, pd.DataFrame] = {}
         if logged := [run for run in results if run.episodes is not None]:
@@ -127,14 +135,30 @@ class Study:
         games = protocols.games_of_one_protocol(self.results, games, self.notes)
         if not games:
             return
+        self.scaled_games = games
         scores = {name: list(map(aggregates.normalised, games, self.samples(name, games))) for name in self.algorithms}
         self.tables["iqm"] = aggregates.point_estimates(scores).reset_index(names="algorithm")
+        self.note_agreeing_seeds()
         if len(self.results) > len(self.algorithms):  # the profile of a single run is only its score
             self.plotted["profile"] = aggregates.profiles(scores)
         runs = {name: {game: self.cells[game, name] for game in games} for name in self.algorithms}
         curves = aggregates.iqm_curves(runs, self.notes)
         if not curves.empty:
             self.plotted["iqm_curve"] = curves
+
+    def whose_seeds_agree(self, table: pd.DataFrame, low: str) -> list[str]:
+        """The algorithms that lack an interval in a human-normalised table, though they have seeds enough."""
+        lacking = table.loc[table[low].isna(), "algorithm"].unique()
+        return [name for name in lacking if min(map(len, self.samples(name, self.scaled_games))) > 1]
+
+    def note_agreeing_seeds(self) -> None:
+        lacking = defaultdict(list)  # the aggregates, by the algorithms that have no interval for them
+        for aggregate, words in aggregates.WORDS.items():
+            names = self.whose_seeds_agree(self.tables["iqm"], f"{aggregate}_low")
+            if names:
+                lacking[", ".join(names)].append(f"the {words}")
+        for algorithms, alike in lacking.items():
+            self.notes.append(f"No interval is given for {one_of(alike)} of {algorithms}: {aggregates.SEEDS_AGREE}.")
 
     def add_pairs(self) -> None:
         samples, chances = {name: self.samples(name, self.means.index) for name in self.algorithms}, {}

@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from mmdqn_tools.report.aggregates import SEEDS_AGREE
 from mmdqn_tools.report.figures import layout
 from mmdqn_tools.report.figures.choice import aggregates, says_something
 from mmdqn_tools.report.figures.layout import Styles
@@ -72,4 +73,7 @@ def draw(study: Study, style: Styles) -> Iterator[tuple[str, Figure]]:
     if "iqm_curve" in study.plotted and says_something(study, "iqm_curve"):
         figure = banded_lines(study.plotted["iqm_curve"], "Steps", "Human-normalised IQM", style)
         figure.axes[0].set_xlim(left=0)
+        names = study.whose_seeds_agree(study.plotted["iqm_curve"], "low")
+        if names:
+            study.notes.append(f"At some steps, no interval is given for the IQM curve of {', '.join(names)}: {SEEDS_AGREE}.")
         yield "iqm_curve", figure

@@ -61,8 +61,19 @@ def in_words(table: pd.DataFrame, labels: dict[str, str], numbers: Collection[st
     return Printed(header, rows, [name in numbers or pd.api.types.is_numeric_dtype(table[name]) for name in table])
 
 
+def with_interval(value: float, low: float, high: float) -> str:
+    """With three decimals, or as many more as it takes to tell the interval's ends apart."""
+    if pd.isna(low):
+        return f"{value:z.3f}"
+    for decimals in range(3, 16):
+        form = f"z.{decimals}f"
+        if f"{low:{form}}" != f"{high:{form}}":
+            break
+    return f"{value:{form}} [{low:{form}}, {high:{form}}]"
+
+
 def with_intervals(table: pd.DataFrame) -> list[str]:
-    return [f"{value:z.3f}" + ("" if pd.isna(low) else f" [{low:z.3f}, {high:z.3f}]") for value, low, high in table.to_numpy()]
+    return [with_interval(value, low, high) for value, low, high in table.to_numpy()]
 
 
 def score_decimals(scores: pd.Series) -> int:

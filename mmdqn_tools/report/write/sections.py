@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import pandas as pd
+
 from mmdqn_tools.report.figures import choice, zoo
 from mmdqn_tools.report.figures.game_figures import scalar_files
 from mmdqn_tools.report.figures.layout import COLUMN_WIDTH
@@ -52,6 +54,7 @@ BANDS = {
 }
 SCALES = {"raw": "in points", "human-normalised": "human-normalised", "percent": "human-normalised in percent"}
 INTERVALS = "Intervals are 95% confidence intervals over seeds, for these games."
+NO_INTERVAL = "Where the seeds agree in the runs that count towards a value, they show no spread, and it has no interval."
 GAP = "The optimality gap is a run's mean shortfall from the human score, so lower is better."
 SCALE = "Random play is 0 and a human tester 1, as tabulated in DeepMind's DQN Zoo."
 IQM = "The IQM is the mean of the middle half of all runs."
@@ -113,6 +116,15 @@ def when(condition: bool, text: str) -> str:
     return text if condition else ""
 
 
+def interval_sentences(study: Study, table: pd.DataFrame | None, lows: Sequence[str]) -> list[str]:
+    """For a human-normalised table, whose columns `lows` hold the lower ends of the intervals."""
+    if table is None:
+        return []
+    has_intervals = bool(table[lows].notna().any(axis=None))
+    seeds_agree = any(study.whose_seeds_agree(table, low) for low in lows)
+    return [when(has_intervals, INTERVALS), when(seeds_agree, NO_INTERVAL)]
+
+
 def captions(study: Study) -> dict[str, list[str]]:
     """By name. A piece is empty where the study lacks what it speaks of."""
     focus, baseline, window = study.labels.get(study.focus), study.labels.get(study.baseline), final_window(study)
@@ -134,8 +146,10 @@ def captions(study: Study) -> dict[str, list[str]]:
     probability = f"The probability is the chance that a run of the algorithm beats {opponent}."
     own_spread = when(any(run.spread >= 0 for run in study.results), "A score that was read with its own ± keeps it.")
     bold = when(len(study.algorithms) > 1, "The best is in bold.")
+    aggregate_intervals = interval_sentences(study, study.tables.get("iqm"), [f"{name}_low" for name in aggregates])
+    curve_intervals = interval_sentences(study, study.plotted.get("iqm_curve"), ["low"])
     of_scores = {
-        "iqm": [SCALE, when("iqm" in aggregates, IQM), when(scaled_games > 1, over_games), gap, intervals],
+        "iqm": [SCALE, when("iqm" in aggregates, IQM), when(scaled_games > 1, over_games), gap, *aggregate_intervals],
         "table1": ["Ties share the average rank, so a tie for first is nobody's first place."],
         "table2": [f"Games on which {focus} has the higher or the lower mean score.", sign_test],
         "table3": [f"Games with a gain over {baseline} of at least 50% of its absolute score.", OF_THOSE],
@@ -149,7 +163,7 @@ def captions(study: Study) -> dict[str, list[str]]:
     return {name: [*pieces, score_sentence(study)] for name, pieces in of_scores.items()} | {
         "learning_curves": [f"Returns in training, averaged in {bins} bins.", band, when(study.options.zoo, zoo.CREDIT)],
         "evaluation_curves": [f"The mean return of each snapshot, as mmdqn diagnose played it{epsilon}.", diagnosed_band],
-        "iqm_curve": [f"At each step, a run has the mean return of its {window} of training.", IQM, intervals],
+        "iqm_curve": [f"At each step, a run has the mean return of its {window} of training.", IQM, *curve_intervals],
         "figure4": [f"A dot is an episode in the {window} of training, and a marker is the mean of one run."],
         "settings": [FLAGS, when(len(study.games) > 1, "Several values in a cell are those of different games.")],
         "hours": ["The mean time that a run trained, over the runs that record it. Runs may have shared their device."],

@@ -68,7 +68,9 @@ def test_iqm_pools_the_runs_of_all_games():
 
 
 def test_only_the_seeds_within_a_game_widen_an_interval():
-    assert statistics.interquartile_mean([np.zeros(4), np.full(4, 10.0)]) == (5, 5, 5)
+    seeds = np.array([-0.01, 0, 0, 0.01])
+    _, low, high = statistics.interquartile_mean([seeds, seeds + 10])
+    assert 4.9 < low < 5 < high < 5.1
 
 
 def test_one_seed_gives_a_value_and_no_interval():
