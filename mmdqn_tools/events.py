@@ -1,12 +1,12 @@
-"""Read TensorBoard logs. TensorBoard's own reader takes many seconds for one run.
+"""Read TensorBoard logs. TensorBoard's own reader takes many seconds for one run, and stops at a torn record.
 
 A file's name holds its host's, so no message gives it. This imports neither PyTorch nor NumPy.
 """
 
 import bisect
 import re
-import struct
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,12 +14,13 @@ from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 
-from mmdqn_tools import UserError
-from mmdqn_tools.runs import EVENT_FILES
+from mmdqn_tools import UserError, runs
+from mmdqn_tools.records import Records
 
-RETURN, SPEED = "charts/episodic_return", "charts/SPS"
-RESTART = Event(session_log=SessionLog(status=SessionLog.START)).SerializeToString()
-TAIL = 500  # records at the end of each file
+RETURN = "charts/episodic_return"
+SPEED = "charts/SPS"
+RESTART = Event(session_log=SessionLog(status=SessionLog.START)).SerializeToString()  # what `purge_step` writes
+TAIL = 500  # records at the end of each file, in which the last speeds are sought
 
 
 class Point(NamedTuple):
@@ -28,12 +29,46 @@ class Point(NamedTuple):
     time: float
 
 
+class Log(NamedTuple):
+    points: dict[str, list[Point]]  # by tag
+    is_torn: bool  # whether records are lost in the middle of a file
+
+
+def writing_order(path: Path) -> list[str | int]:
+    """A name holds the second in which the file was opened, and then a count of its process's files.
+
+    That count is not padded with zeros, so the numbers in a name must be compared as numbers.
+    """
+    parts = re.split(r"(\d+)", path.name)
+    return [int(part) if part.isdecimal() else part for part in parts]
+
+
 def files(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.glob(EVENT_FILES) if path.is_file())
+    """A run's event files, in the order in which they were written."""
+    found = [path for path in runs.find(folder, runs.EVENT_FILES) if path.is_file()]
+    return sorted(found, key=writing_order)
+
+
+@contextmanager
+def refusing_unreadable() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, DecodeError) as error:
+        raise UserError("its TensorBoard log is damaged or cannot be read") from error
 
 
 def as_logged(tag: str) -> bytes:
+    """The bytes that every record of this tag holds."""
     return Summary.Value(tag=tag).SerializeToString()
+
+
+def holding(records: Records, text: bytes, position: int = 0) -> list[int]:
+    """The start of each record that holds `text`, from `position` on. A search costs far less than decoding them all."""
+    starts = records.starts
+    if not starts:
+        return []
+    hits = re.compile(re.escape(text)).finditer(records.data, max(position, starts[0]))
+    return [starts[bisect.bisect(starts, hit.start()) - 1] for hit in hits]
 
 
 def scalar_of(value: Any) -> float | None:
@@ -44,43 +79,63 @@ def scalar_of(value: Any) -> float | None:
     return numbers[0] if len(numbers) == 1 else None
 
 
-def record_bounds(data: bytes) -> list[int]:
-    """Where each record starts, and where the last one ends. A record is a length, a checksum, an event and a checksum."""
-    bounds, start, length_at = [0], 0, struct.Struct("<Q").unpack_from
-    while start + 12 <= len(data):
-        start += 16 + length_at(data, start)[0]
-        if start - 4 > len(data):  # a killed run leaves half a record
-            break
-        bounds.append(start)
-    return bounds
+def wanted_records(records: Records, tags: Sequence[str]) -> list[int]:
+    """The starts of the restarts, of the records of `tags`, and of the last few speeds."""
+    starts = set(holding(records, RESTART))
+    for tag in tags:
+        starts.update(holding(records, as_logged(tag)))
+
+    tail_start = min(records.starts[-TAIL:], default=0)
+    starts.update(holding(records, as_logged(SPEED), tail_start))
+    return list(starts)
 
 
-def decoded(folder: Path, texts: Sequence[bytes] = ()) -> Iterator[Event]:
-    """With `texts`, only the events in which one of them occurs, and each file's tail."""
-    try:
+def add_event(points: dict[str, list[Point]], event: Any) -> None:
+    """As in TensorBoard, a resumed run drops what was logged from its first step on."""
+    if event.HasField("session_log") and event.session_log.status == SessionLog.START:
+        for tag, logged in points.items():
+            points[tag] = [point for point in logged if point.step < event.step]
+
+    for value in event.summary.value[:]:  # a list is much quicker to loop over than protobuf's container
+        curve = points.get(value.tag)
+        scalar = scalar_of(value)
+        if curve is not None and scalar is not None:
+            curve.append(Point(event.step, scalar, event.wall_time))
+
+
+def read_log(folder: Path, tags: Sequence[str]) -> Log:
+    """All points of `tags`, and the last few of SPEED, which show how far the log reaches."""
+    points: dict[str, list[Point]] = {tag: [] for tag in (*tags, SPEED)}
+    is_torn = False
+    with refusing_unreadable():
         for path in files(folder):
-            data = path.read_bytes()
-            bounds = record_bounds(data)
-            records: Sequence[int] = range(len(bounds) - 1)
-            if texts:
-                hits = (hit for text in texts for hit in re.compile(re.escape(text)).finditer(data, 0, bounds[-1]))
-                records = sorted({bisect.bisect(bounds, hit.start()) - 1 for hit in hits}.union(records[-TAIL:]))
-            for record in records:
-                yield Event.FromString(data[bounds[record] + 12 : bounds[record + 1] - 4])
-    except (OSError, DecodeError) as error:
-        raise UserError("its TensorBoard log is damaged or cannot be read") from error
+            records = Records(path.read_bytes())
+            for payload in records.read(wanted_records(records, tags)):
+                add_event(points, Event.FromString(payload))
+            is_torn = is_torn or records.is_torn
+    return Log(points, is_torn)
 
 
 def read_tags(folder: Path, tags: Sequence[str]) -> dict[str, list[Point]]:
-    """All points of `tags`, and the last few of SPEED, which show how far the log reaches.
+    """The points of `read_log`, for a caller to which a gap does not matter."""
+    return read_log(folder, tags).points
 
-    As in TensorBoard, a resumed run drops what was logged from its first step on.
-    """
-    points: dict[str, list[Point]] = {tag: [] for tag in (*tags, SPEED)}
-    for event in decoded(folder, [RESTART, *map(as_logged, tags)]):
-        if event.HasField("session_log") and event.session_log.status == SessionLog.START:
-            points = {tag: [point for point in rows if point.step < event.step] for tag, rows in points.items()}
-        for value in event.summary.value:
-            if value.tag in points and (scalar := scalar_of(value)) is not None:
-                points[value.tag].append(Point(event.step, scalar, event.wall_time))
-    return points
+
+def read_values(folder: Path, tag: str | None = None) -> Iterator[Any]:
+    """The `Summary.Value`s of one tag, or of all."""
+    with refusing_unreadable():
+        for path in files(folder):
+            records = Records(path.read_bytes())
+            starts = records.starts if tag is None else holding(records, as_logged(tag))
+            for payload in records.read(starts):
+                for value in Event.FromString(payload).summary.value:
+                    if tag is None or value.tag == tag:
+                        yield value
+
+
+def read_texts(folder: Path, tag: str) -> list[str]:
+    return [value.tensor.string_val[0].decode() for value in read_values(folder, tag)]
+
+
+def scalar_tags(folder: Path) -> set[str]:
+    return {value.tag for value in read_values(folder) if scalar_of(value) is not None}

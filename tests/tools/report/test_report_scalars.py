@@ -1,12 +1,15 @@
 """--scalars, from logs that TensorBoard's own writer wrote."""
 
+import re
 import tracemalloc
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from report_support import noted, study_of, styles, write_run
 from torch.utils.tensorboard import SummaryWriter
 
+from mmdqn_tools.report import scalars
 from mmdqn_tools.report.command import Args, report
 from mmdqn_tools.report.figures import game_figures, layout
 from mmdqn_tools.report.read.folders import read_folders
@@ -62,10 +65,10 @@ def test_what_a_killed_process_logged_after_its_checkpoint_is_dropped():
     )
 
 
-def whole_log(folder, value, games=GAMES, **options):
+def whole_log(folder, value, games=GAMES, first_step=50, **options):
     """In the order of its steps, as a script writes it."""
     with SummaryWriter(folder, **options) as writer:
-        for step in range(50, STEPS + 1, 50):
+        for step in range(first_step, STEPS + 1, 50):
             if step in dict(games):
                 writer.add_scalar("charts/episodic_return", dict(games)[step], step)
             writer.add_scalar("losses/mine", value, step)
@@ -80,7 +83,7 @@ def whole_log(folder, value, games=GAMES, **options):
         (GAMES, {}, 0, "was cut short"),
         ([(100, 1), (2850, 1)], {"games": [(100, 1), (2850, 1)]}, 0.96, "was cut short, near step 2,850"),
         (GAMES, {"games": [(1400, 1), (2950, 2)]}, 1, "another run's"),
-        (GAMES, {"games": GAMES[1:]}, 1, "or incomplete"),
+        (GAMES[1:], {}, 1, "another run's"),
         (GAMES, {"filename_suffix": "." + "b" * 32}, 1, "another run's id"),
     ],
 )
@@ -91,6 +94,40 @@ def test_a_log_that_is_cut_short_or_another_runs_is_left_out(own_games, log_opti
     study = study_of(scalars=("losses/mine",))
     assert {(row[1], row[4]) for row in rows(study)} == {(1, 1)} and len(study.results) == 2
     assert noted(study, "bad is left out of --scalars", reason) and not noted(study, "lack of that tag")
+
+
+def drawn_points(folder):
+    """The steps of the points that reach the bins."""
+    notes = []
+    with mock.patch.object(scalars, "bin_means", wraps=scalars.bin_means) as bin_means:
+        scalars_table(read_folders(folder, []), ["losses/mine"], 30, "range", notes)
+    steps, values, _ = bin_means.call_args.args
+    assert set(values) == {1}
+    return steps.tolist(), " ".join(notes)
+
+
+@pytest.mark.parametrize("episode", [0, 1])
+def test_a_torn_log_gives_all_its_other_points(episode):
+    """The record of an episode is torn, and the loss of the same step is lost with it."""
+    path = whole_log(run("a"), 1)
+    assert drawn_points(path.parent) == (list(range(50, STEPS + 1, 50)), "")
+
+    data = path.read_bytes()
+    tear = [match.start() for match in re.finditer(b"episodic_return", data)][episode]
+    path.write_bytes(data[:tear] + data[data.index(b"charts/SPS", tear) :])
+    steps, notes = drawn_points(path.parent)
+    assert steps == [step for step in range(50, STEPS + 1, 50) if step != GAMES[episode][0]]
+    assert "a has a gap in its TensorBoard log" in notes
+
+
+def test_a_torn_log_goes_on_in_the_next_file():
+    path = whole_log(run("a"), 1, purge_step=0)
+    data = path.read_bytes()
+    path.write_bytes(data[: data.index(b"episodic_return")])  # at step 1400
+    whole_log(path.parent, 1, first_step=2000)
+    steps, notes = drawn_points(path.parent)
+    assert steps == [*range(50, 1400, 50), *range(2000, STEPS + 1, 50)]
+    assert "a has a gap in its TensorBoard log" in notes
 
 
 def test_a_run_of_cleanrl_is_drawn_too():
