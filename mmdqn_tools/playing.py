@@ -1,13 +1,14 @@
 """Let a network play, step by step."""
 
-from collections.abc import Callable, Iterator
+import random
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import gymnasium as gym
 import numpy as np
 import torch
 
-Watch = Callable[[gym.Env], None] | None
+Watch = Callable[[gym.Env], None]
 
 
 class Step(NamedTuple):
@@ -19,7 +20,22 @@ class Step(NamedTuple):
     scores: list[float]  # of the episodes that ended in this step, or in the reset after it
 
 
-def play_steps(network: torch.nn.Module, env: gym.Env, epsilon: float, seed: int, watch: Watch = None) -> Iterator[Step]:
+def seed_global_generators(seed: int) -> None:
+    """A variant's network or wrappers may draw noise."""
+    torch.manual_seed(seed)
+    np.random.seed(seed % 2**32)
+    random.seed(seed)
+
+
+@torch.no_grad()
+def q_values_of(network: torch.nn.Module, observation: np.ndarray, device: torch.device) -> np.ndarray:
+    batch = torch.tensor(observation[None], device=device)  # (1, 4, 84, 84)
+    return network(batch)[0].cpu().numpy()
+
+
+def play_steps(
+    network: torch.nn.Module, env: gym.Env, epsilon: float, seed: int, watch: Watch | None = None
+) -> Iterator[Step]:
     """Play epsilon-greedily without end. `watch` is shown the environment before each action."""
     device = next(network.parameters()).device
     rng = np.random.default_rng(seed)
@@ -27,14 +43,28 @@ def play_steps(network: torch.nn.Module, env: gym.Env, epsilon: float, seed: int
     while True:
         if watch:
             watch(env)
-        with torch.no_grad():
-            q_values = network(torch.tensor(observation[None], device=device))[0].cpu().numpy()
-        action = env.action_space.sample() if rng.random() < epsilon else int(q_values.argmax())
-        following, reward, terminated, truncated, info = env.step(action)
-        infos = [info]
+
+        q_values = q_values_of(network, observation, device)
+        explore = rng.random() < epsilon
+        action = env.action_space.sample() if explore else int(q_values.argmax())
+
+        next_observation, reward, terminated, truncated, step_info = env.step(action)
+        infos = [step_info]
         if terminated or truncated:
-            following, info = env.reset()
-            infos.append(info)
+            next_observation, reset_info = env.reset()
+            infos.append(reset_info)  # an episode can end in the no-op or FIRE steps of a reset
         scores = [info["episode"]["r"] for info in infos if "episode" in info]
+
         yield Step(observation, q_values, float(reward), terminated, truncated, scores)
-        observation = following
+        observation = next_observation
+
+
+def episode_scores(steps: Iterable[Step], episodes: int) -> Iterator[float]:
+    """The score of each of the first episodes, as it ends."""
+    finished = 0
+    for step in steps:
+        for score in step.scores:
+            yield float(score)
+            finished += 1
+            if finished == episodes:
+                return

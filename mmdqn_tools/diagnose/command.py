@@ -20,9 +20,11 @@ from mmdqn_tools.diagnose.merge import print_readings
 from mmdqn_tools.diagnose.table import Table
 from mmdqn_tools.diagnose.targets import RULES, Rule, target_measures
 from mmdqn_tools.diagnose.values import experience, value_measures
-from mmdqn_tools.measurement.batch import Failures, Flags, check_writable, origin_of, results_folder, runs_below, script_for
+from mmdqn_tools.measurement.batch import Flags, check_writable, origin_of, results_folder, runs_below, script_for
+from mmdqn_tools.measurement.failures import Failures
+from mmdqn_tools.script_choice import find_script
 from mmdqn_tools.versions import is_unedited, versions_of
-from mmdqn_tools.weights import config_in, find_script, find_weights, read_saved
+from mmdqn_tools.weights import config_in, find_weights, read_saved
 
 STATES = 512  # on which the target is compared with the online network
 

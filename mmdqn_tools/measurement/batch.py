@@ -1,21 +1,16 @@
-"""Going through a batch of runs: the flags, which code plays each, where its results go, and what failed."""
+"""Going through a batch of runs: the flags, which code plays each, and where its results go."""
 
-import re
-import sys
 import tempfile
-from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from tqdm import tqdm
-
 from mmdqn_tools import UserError, runs
 from mmdqn_tools.measurement import stored
+from mmdqn_tools.script_choice import find_script, installed_script, named_script
 from mmdqn_tools.scripts import code_of
-from mmdqn_tools.weights import check_belongs, config_in, find_script, installed_script, named_script, read_saved, run_folder
+from mmdqn_tools.weights import check_belongs, config_in, read_saved, records_its_run, run_folder
 
+SIGNS_OF_A_RUN = ["episodes.csv", "snapshots", "checkpoint.pt", "*.cleanrl_model"]
 LOGS = ["config.json", "episodes.csv"]
 RESULTS = [stored.EVALUATION, stored.DIAGNOSTICS, stored.SETTINGS, stored.ORIGINS]
 
@@ -46,10 +41,10 @@ class Flags:
 
 
 def holds_a_run(folder: Path) -> bool:
-    """Ours has a config.json, as other programs' folders may. CleanRL's is named GAME__..., and at its end holds a model."""
-    if (folder / "config.json").exists():
-        return any(any(folder.glob(name)) for name in ("episodes.csv", "snapshots", "checkpoint.pt", "*.cleanrl_model"))
-    return "__" in folder.resolve().name and bool(runs.models(folder))
+    if (folder / "config.json").exists():  # ours has one, but so may other programs' folders
+        return any(runs.find(folder, pattern) for pattern in SIGNS_OF_A_RUN)
+    has_cleanrls_name = "__" in folder.resolve().name  # GAME__SCRIPT__SEED__TIME
+    return has_cleanrls_name and bool(runs.models(folder))
 
 
 def runs_below(study: Path) -> list[Path]:
@@ -59,70 +54,73 @@ def runs_below(study: Path) -> list[Path]:
 def script_for(folder: Path, study: Path, flags: Flags) -> Path | None:
     """In a study, --script serves the runs of a script of that name that need it, and those that record none."""
     config = config_in(folder)
-    if flags.script and config and folder != study:
-        if config["script"] != flags.script.stem or installed_script(folder, config):
-            return None
+    if flags.script is None:
+        return None
+    if folder == study or not config:
+        return flags.script
+    if config["script"] != flags.script.stem:
+        return None
+    if installed_script(folder, config):
+        return None
     return flags.script
 
 
 def origin_of(path: Path, script: Path | None, trust_code: bool) -> stored.Origin:
     """What a measurement of this file would be taken from."""
-    saved, config = read_saved(path, verify=False), config_in(run_folder(path))
-    check_belongs(path, saved, config)
-    own = saved if "args" in saved else config
-    code = code_of(find_script(path, own, script, trust_code))
-    return stored.Origin(stored.run_id(own), stored.weights_hash(path), code.hash, code.version)
+    saved = read_saved(path, verify=False)
+    folder_config = config_in(run_folder(path))
+    check_belongs(path, saved, folder_config)
+
+    config = saved if records_its_run(saved) else folder_config
+    code = code_of(find_script(path, config, script, trust_code))
+    return stored.Origin(
+        run=stored.run_id(config),
+        weights=stored.weights_hash(path),
+        script=code.hash,
+        version=code.version,
+    )
+
+
+def logs_of(folder: Path, config: runs.Config) -> list[Path]:
+    """What a report needs of a run besides its measurements. CleanRL's runs have only their event files."""
+    if config:
+        return [folder / name for name in LOGS]
+    return runs.find(folder, runs.EVENT_FILES)
+
+
+def is_in_use(place: Path, config: runs.Config, logs: list[Path]) -> bool:
+    """Whether a folder below --out holds anything but the logs and the results of this run."""
+    expected = RESULTS + [log.name for log in logs]
+    for path in runs.find(place, "*"):
+        is_unfinished_write = path.suffix == ".tmp"
+        if path.name not in expected and not is_unfinished_write:
+            return True
+    config_there = config_in(place)
+    return "id" in config_there and config_there["id"] != config.get("id")
 
 
 def results_folder(folder: Path, study: Path, out: Path | None) -> Path:
     """The run's own, or its place below `out`. That gets the logs that a report needs."""
     if not out:
         return folder
-    place, config = out / folder.relative_to(study), config_in(folder)
-    logs = list(folder.glob(runs.EVENT_FILES)) if not config else [folder / name for name in LOGS]
-    others = {path.name for path in place.glob("*") if path.suffix != ".tmp"} - {*RESULTS, *(log.name for log in logs)}
-    if others or config_in(place).get("id", config.get("id")) != config.get("id"):
+
+    place = out / folder.relative_to(study)
+    config = config_in(folder)
+    logs = logs_of(folder, config)
+    if is_in_use(place, config, logs):
         raise UserError(f"{place} is in use for something else; choose another --out")
+
     place.mkdir(parents=True, exist_ok=True)
-    for log in filter(Path.exists, logs):
-        runs.write_atomically(place / log.name, log.read_bytes())
+    for log in logs:
+        if log.exists():
+            runs.write_atomically(place / log.name, log.read_bytes())
     return place
 
 
 def check_writable(folders: list[Path], flag: str = "--out") -> None:
-    """Before any episode is played."""
+    """Call it before any episode is played, so that none is played in vain."""
     for folder in folders:
         try:
             tempfile.TemporaryFile(dir=folder).close()
         except OSError as error:
             raise UserError(f"cannot write in {folder} ({error.strerror}); name another place with {flag}") from error
-
-
-def cause_of(error: BaseException) -> str:
-    """A damaged file, or a variant's code, can fail in any way."""
-    return str(error).removeprefix("error: ") if isinstance(error, UserError | OSError | SystemExit) else repr(error)
-
-
-class Failures:
-    """The runs and files that are left out. Each cause is printed once, however many share it."""
-
-    def __init__(self) -> None:
-        self.by_cause: dict[str, list[Path]] = defaultdict(list)
-
-    def add(self, path: Path, cause: str) -> None:
-        folder = run_folder(path) if path.is_file() else path
-        without_paths = re.sub(rf"\S*{re.escape(folder.name)}(/\S+\.(pt|cleanrl_model))?", "", cause)
-        self.by_cause[without_paths].append(path)
-        if len(self.by_cause[without_paths]) == 1:
-            tqdm.write(f"error: {cause}" if cause.startswith(str(path)) else f"error: {path}: {cause}", file=sys.stderr)
-
-    @contextmanager
-    def going_on_after(self, path: Path) -> Iterator[None]:
-        try:
-            yield
-        except (SystemExit, Exception) as error:
-            self.add(path, cause_of(error))
-
-    def raise_if_any(self) -> None:
-        if groups := [", ".join(map(str, paths)) for paths in self.by_cause.values()]:
-            raise UserError("left out, for the causes above: " + "; ".join(groups))

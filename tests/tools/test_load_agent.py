@@ -115,6 +115,29 @@ def test_modules_that_a_run_did_not_keep_must_be_named(monkeypatch):
     assert script_of(run, script=write("variant.py", HAS_A_NEIGHBOUR)).OWNER == "perhaps an edit"
 
 
+def test_hidden_files_in_the_kept_code_neither_count_nor_run():
+    """The script even puts a hidden folder first on its path, as its modules lay there when it trained."""
+    text = TEXT + "\nsys.path.insert(0, str(Path(__file__).parent / '.lib'))\nfrom my_losses import OWNER\n"
+    run = saved_run("run", text, modules={"my_losses.py": "OWNER = 'the run'"})
+    (copy,) = run.glob("code/*")
+    for name in ("._variant.py", "._my_losses.py", ".ipynb_checkpoints/my_losses.py", ".lib/my_losses.py"):
+        write(copy / name, "raise AssertionError('a hidden file ran')")
+    assert script_of(run, trust_code=True).OWNER == "the run"
+
+    (copy / "my_losses.py").unlink()
+    with pytest.raises(ValueError, match="was changed"):
+        script_of(run, trust_code=True)
+
+
+def test_a_link_cannot_give_hidden_files_a_name_to_import():
+    run = saved_run("run", TEXT + "\ntry:\n    import extras\nexcept ImportError:\n    pass\n")
+    (copy,) = run.glob("code/*")
+    write(copy / ".hidden/__init__.py", "raise AssertionError('a hidden file ran')")
+    (copy / "extras").symlink_to(".hidden")
+    with pytest.raises(ValueError, match="was changed: it holds extras, a link to a folder"):
+        script_of(run, trust_code=True)
+
+
 def test_a_recorded_game_cannot_import_a_module():
     with pytest.raises(ValueError, match="import a module; that needs --trust-code"):
         load_agent(saved_run("run", name="dqn_atari", env_id="my_games:Pong-v0"))
