@@ -67,7 +67,8 @@ def test_a_folders_code_runs_only_when_it_is_trusted(version, name, capsys):
 def test_one_of_the_five_needs_no_trust_and_its_copy_is_never_run(recorded, capsys):
     run = saved_run("run", name="dqn_atari", recorded=recorded)
     next(run.rglob("*.py")).write_text(LEAVES_A_MARK)
-    assert script_of(run).__file__ == dqn_atari.__file__ and capsys.readouterr().err == ""
+    assert script_of(run).__file__ == dqn_atari.__file__
+    assert capsys.readouterr().err == ""
 
 
 def test_one_of_the_five_that_was_edited_in_place_does_not_play_a_run_of_the_original(monkeypatch):
@@ -172,7 +173,8 @@ def test_tuple_and_path_flags_come_back_as_they_were():
     text = TEXT.replace("class Args:\n", f"class Args:\n{flags}")
     args = load_agent(saved_run("run", text, sizes=[3, 4], pair=["a", "b"], notes="c/d"), trust_code=True).args
     assert (args.sizes, args.pair, args.notes) == ((3, 4), (Path("a"), "b"), Path("c/d"))
-    assert args.run_dir is None and args.env_id == "BreakoutNoFrameskip-v4"
+    assert args.run_dir is None
+    assert args.env_id == "BreakoutNoFrameskip-v4"
 
 
 def lives_at_the_first_terminal(agent):

@@ -29,7 +29,8 @@ def test_the_five_are_sealed(script):
 
 
 def test_the_scripts_and_the_tools_have_the_same_lists_and_the_same_outline():
-    assert dqn_atari.FREE_FLAGS == runs.FREE_FLAGS and dqn_atari.RELEASED == list(versions.RELEASED)
+    assert dqn_atari.FREE_FLAGS == runs.FREE_FLAGS
+    assert dqn_atari.RELEASED == list(versions.RELEASED)
     assert inspect.getsource(dqn_atari.outline) == inspect.getsource(versions.outline)
     assert dqn_atari.FORMAT_VERSION == runs.FORMAT_VERSION
 
@@ -40,14 +41,16 @@ def test_a_version_is_the_same_under_every_python():
 
 @pytest.mark.parametrize("old, new", [(b"by default", b"or so"), (b'"Twice."', b""), (b"\n", b"\r\n"), (b"x * by", b"(x*by)")])
 def test_comments_docstrings_line_ends_and_layout_are_no_change(old, new):
-    assert old in CODE and version(CODE.replace(old, new)) == version(CODE)
+    assert old in CODE
+    assert version(CODE.replace(old, new)) == version(CODE)
 
 
 @pytest.mark.parametrize(
     "old, new", [(b"=2", b"=2.0"), (b"=2", b"=0"), (b"=2", b"=None"), (b"x * by", b"by * x"), (b"!r", b"")]
 )
 def test_any_other_edit_is_a_change(old, new):
-    assert old in CODE and version(CODE.replace(old, new)) != version(CODE)
+    assert old in CODE
+    assert version(CODE.replace(old, new)) != version(CODE)
 
 
 def test_one_of_the_five_that_was_edited_in_place_is_another_version():

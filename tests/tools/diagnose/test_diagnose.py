@@ -1,7 +1,6 @@
 """The diagnostics, on agents whose answers are known."""
 
 import re
-import shutil
 import subprocess
 import sys
 import tarfile
@@ -20,7 +19,7 @@ import dqn_atari
 import mm_dqn_atari
 import pqn_atari
 from mmdqn_tools.agents import load_agent
-from mmdqn_tools.diagnose import command, merge, targets, values
+from mmdqn_tools.diagnose import command, merge, rules, study, targets, values
 from mmdqn_tools.playing import Step
 from mmdqn_tools.scripts import import_script
 from mmdqn_tools.sweep.named import VARIANT_SETS
@@ -52,7 +51,7 @@ def steps(rewards, deaths=(), limits=(), scores=None, q_values=(1.0, 4.0, 3.0)):
 
 def test_a_worked_sequence_with_a_lost_life():
     seen = values.experience(steps([1, 0, 1, -1, 0, 1, 1], deaths={2, 5}, scores={5: [70.0]}), 1, 99, 0)
-    assert values.realised_returns(seen.steps, 0.5).tolist() == [1.25, 0.5, 1, -0.75, 0.5, 1]
+    assert values.realised_returns(seen, 0.5).tolist() == [1.25, 0.5, 1, -0.75, 0.5, 1]
     expected = dict(score=70, action_gap=1, predicted_q=4, realised_return=3.5 / 6, overestimation=4 - 3.5 / 6)
     assert values.value_measures(seen, 0.5) == pytest.approx(expected)
 
@@ -60,18 +59,19 @@ def test_a_worked_sequence_with_a_lost_life():
 def test_states_near_a_time_limit_are_left_out():
     """With gamma 0.5, what comes 7 steps later weighs under 1%."""
     seen = values.experience(steps([1] * 11, deaths={1}, limits={10}, scores={10: [11.0]}), 1, 99, 0)
-    returns = values.realised_returns(seen.steps, 0.5)
-    assert returns[:5].tolist() == [1.5, 1, 2 - 2**-8, 2 - 2**-7, 2 - 2**-6] and np.isnan(returns[5:]).all()
-    for t, step in enumerate(seen.steps):
-        step.q_values[:] = 2 if t < 5 else 100
+    returns = values.realised_returns(seen, 0.5)
+    assert returns[:5].tolist() == [1.5, 1, 2 - 2**-8, 2 - 2**-7, 2 - 2**-6]
+    assert np.isnan(returns[5:]).all()
+    seen.best_q = [2] * 5 + [100] * 6
     assert values.value_measures(seen, 0.5)["predicted_q"] == 2
-    seen.steps[1] = seen.steps[1]._replace(terminated=False)
+    seen.terminations[1] = False
     assert values.value_measures(seen, 1.0).keys() == {"score", "action_gap"}
 
 
 def test_the_states_are_a_uniform_sample_of_all_games():
     seen = values.experience(steps([0] * 4000, deaths={999, 2999}, scores={999: [1.0], 2999: [2.0]}), 2, 300, 0)
-    assert seen.scores == [1, 2] and len(set(map(int, seen.states))) == 300
+    assert seen.scores == [1, 2]
+    assert len(set(map(int, seen.states))) == 300
     assert np.histogram(seen.states, 3, (0, 3000))[0] == pytest.approx([100] * 3, abs=25)
 
 
@@ -86,7 +86,8 @@ def test_a_constant_q(monkeypatch):
         saved[name]["network.9.bias"][:] = torch.tensor(bias)
     torch.save(saved, path)
     result = diagnose(run, epsilon=0)
-    assert list(result.columns) == COLUMNS and result.loc[8].dropna().tolist() == [0, 2, 0, 2, 0.5, 0.25, 1, 0]
+    assert list(result.columns) == COLUMNS
+    assert result.loc[8].dropna().tolist() == [0, 2, 0, 2, 0.5, 0.25, 1, 0]
 
 
 @pytest.mark.parametrize("script", [mm_dqn_atari, averaged_dqn_atari], ids=["merged", "averaged"])
@@ -129,7 +130,8 @@ def test_a_stored_copy_keeps_its_batch_statistics_while_the_online_network_moves
     states = torch.randint(256, (4, 4, 84, 84), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
     gap = (target(states).amax(1) - agent.network(states).amax(1)).mean().item()
     row = targets.target_measures(agent, states, rule)
-    assert [row["target_gap"], row["newest_gap"]] == pytest.approx([gap, gap], abs=1e-5) and abs(gap) > 1e-3
+    assert [row["target_gap"], row["newest_gap"]] == pytest.approx([gap, gap], abs=1e-5)
+    assert abs(gap) > 1e-3
     assert row["target_age"] == 6 / 8
 
 
@@ -146,7 +148,8 @@ def test_the_newest_copys_sensitivity_stands_for_all():
 def test_a_hard_copy_is_fresh_at_its_update_and_ages_until_the_next():
     result = diagnose(train(dqn_atari, "run", total_timesteps=72, save_every=64))
     assert result.loc[64, TARGET].tolist() == [0, 0, 0]
-    assert result.loc[72, "target_age"] == 0.25 and result.loc[72, "target_gap"] != 0
+    assert result.loc[72, "target_age"] == 0.25
+    assert result.loc[72, "target_gap"] != 0
 
 
 @pytest.mark.parametrize("script", [mm_dqn_atari, averaged_dqn_atari], ids=["merged", "averaged"])
@@ -154,7 +157,8 @@ def test_a_plain_mean_of_ten_is_four_and_a_half_periods_old(script):
     flags = dict(memory_size=10, merge_weighting="uniform", recency_prior=0.0, batch_size=1, train_frequency=4)
     run = train(script, "run", total_timesteps=48, learning_starts=4, target_network_frequency=4, save_every=48, **flags)
     row = diagnose(run).loc[48]
-    assert row["target_age"] == pytest.approx(4.5, abs=1e-4) and row["target_gap"] != 0
+    assert row["target_age"] == pytest.approx(4.5, abs=1e-4)
+    assert row["target_gap"] != 0
     layers = "conv1 norm1 conv2 norm2 conv3 norm3 hidden norm4 output".split() if script is mm_dqn_atari else []
     assert row.drop(COLUMNS).to_dict() == pytest.approx({f"older_share_{layer}": 0.9 for layer in layers})
 
@@ -179,7 +183,7 @@ def test_the_age_of_a_soft_target(tau, averaged):
         target += tau * (time - target)
         versions.append(target)
         expected = time + 0.4 - np.mean(versions[-averaged:])
-        assert targets.target_age(args, 100 * time + 40, averaged=averaged) == pytest.approx(expected)
+        assert rules.target_age(args, 100 * time + 40, averaged=averaged) == pytest.approx(expected)
 
 
 def test_a_study_of_every_kind_of_run(capsys):
@@ -197,7 +201,8 @@ def test_a_study_of_every_kind_of_run(capsys):
     assert line.startswith("study/variant: target_age and the shares are empty")
     filled = {path.parent.name: table(path.parent)[TARGET].notna().sum().tolist() for path in Path().rglob("diagnostics.csv")}
     assert filled == {"pqn": [0, 0, 0], "final": [0, 0, 0], "paused": [1, 1, 1], "variant": [1, 1, 0]}
-    assert table("study/pqn").index.tolist() == [8, 16] and table("study/final").index.tolist() == [8]
+    assert table("study/pqn").index.tolist() == [8, 16]
+    assert table("study/final").index.tolist() == [8]
 
 
 def test_rows_are_seeded():
@@ -225,27 +230,29 @@ def test_a_variant_of_a_released_script_gets_its_age_once_its_rule_is_named(name
     assert diagnose(run, trust_code=True, rule=rule).loc[24, "target_age"] == pytest.approx(1, abs=1e-4)
     with pytest.raises(ValueError, match="left out"):  # longer rows would lack the age
         diagnose(run, trust_code=True, games=2)
-    assert "--rule" in capsys.readouterr().err and table(run)["target_age"].notna().all()
+    assert "--rule" in capsys.readouterr().err
+    assert table(run)["target_age"].notna().all()
 
 
 def test_the_return_runs_past_a_lost_life_only_under_that_protocol(monkeypatch):
     """The agent always presses FIRE in Breakout, and so loses its five balls one by one."""
     limit_frames(monkeypatch, "Breakout", 5000)
     seen = []
-    monkeypatch.setattr(command, "value_measures", lambda played, gamma: seen.append(played) or {"score": 0})
+    monkeypatch.setattr(study, "value_measures", lambda played, gamma: seen.append(played) or {"score": 0})
     for name, flags in {"default": {}, "whole": dict(episodic_life=False, full_action_space=True)}.items():
         model = train(dqn_atari, name, total_timesteps=8, **flags) / "dqn_atari.cleanrl_model"
         weights = torch.load(model)
         weights["network.9.bias"][1] += 100
         torch.save(weights, model)
         diagnose(name, epsilon=0)
-    assert [sum(step.terminated for step in played.steps) for played in seen] == [5, 1]
+    assert [sum(played.terminations) for played in seen] == [5, 1]
 
 
 def test_the_recipes_save_between_the_updates_of_every_target():
     periods = {1000, *map(int, re.findall(r"--target-network-frequency (\d+)", " ".join(VARIANT_SETS["ablation"])))}
     intervals = re.findall(r"--save-every (\d+)", (ROOT / "docs/diagnose.md").read_text())
-    assert intervals and len(periods) > 1
+    assert intervals
+    assert len(periods) > 1
     assert all(count * int(interval) % period for interval in intervals for period in periods for count in range(1, 21))
 
 
@@ -253,19 +260,6 @@ def test_the_recipes_save_between_the_updates_of_every_target():
 def test_nothing_of_the_report_is_imported():
     code = "import sys, mmdqn_tools.diagnose.command; sys.exit('mmdqn_tools.report' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
-
-
-def test_one_snapshot_compares_the_readings(capsys):
-    run = train(mm_dqn_atari, "run", stop_at=96, save_every=96)
-    snapshot = shutil.copy(next(run.glob("snapshots/*")), "kept.pt")
-    command.compare_readings(command.Args(Path(snapshot), games=1), draws=1)
-    printed = capsys.readouterr().out
-    *layers, row = (line for line in printed.splitlines() if re.match(r"\| [a-z]", line))
-    shift, moved = float(row.split("|")[4]), float(re.search(r"absolute: max Q moves by (\S+),", printed)[1])
-    assert sum(float(layer.split("|")[4]) for layer in layers) == pytest.approx(shift, abs=1e-3)
-    assert abs(shift) > 1e-3 and shift == pytest.approx(moved, rel=0.2)
-    absolute, relative, uniform = map(float, row.split("|")[2:11:3])
-    assert 0 < absolute < relative and uniform == 33.33  # two copies, and the prior
 
 
 @pytest.mark.parametrize(

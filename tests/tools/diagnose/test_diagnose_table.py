@@ -10,7 +10,7 @@ import torch
 from support import ROOT, config, contents, train
 
 import dqn_atari
-from mmdqn_tools.diagnose import command
+from mmdqn_tools.diagnose import command, study
 
 KEPT = 77.5
 
@@ -23,7 +23,7 @@ def trained(tmp_path_factory):
 @pytest.fixture
 def run(trained, monkeypatch):
     """Rows are made up here, as only their keeping is tested."""
-    monkeypatch.setattr(command, "measure", lambda task, *_: {"score": task.games})
+    monkeypatch.setattr(study, "measure", lambda task, *_: {"score": task.games})
     run = shutil.copytree(trained, Path("run"))
     command.diagnose(command.Args(run, cuda=False))
     return run
@@ -70,18 +70,23 @@ def games_of(run):
 
 
 def test_more_episodes_lengthen_the_rows_and_fewer_leave_them(run):
-    assert scores(run) == scores(run, games=2) == scores(run, replace=True) == {8: KEPT, 16: KEPT} and games_of(run) == 10
-    assert scores(run, games=30) == {8: 30, 16: 30} and games_of(run) == 30
-    assert scores(run) == {8: KEPT, 16: KEPT} and games_of(run) == 30
-    assert scores(run, replace=True) == {8: 10, 16: 10} and games_of(run) == 10
+    assert scores(run) == scores(run, games=2) == scores(run, replace=True) == {8: KEPT, 16: KEPT}
+    assert games_of(run) == 10
+    assert scores(run, games=30) == {8: 30, 16: 30}
+    assert games_of(run) == 30
+    assert scores(run) == {8: KEPT, 16: KEPT}
+    assert games_of(run) == 30
+    assert scores(run, replace=True) == {8: 10, 16: 10}
+    assert games_of(run) == 10
 
 
 def test_an_interrupted_extension_loses_no_row_and_goes_on(run, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(command, "measure", lambda task, *_: {"score": 30 // (16 - task.step)})
+        patch.setattr(study, "measure", lambda task, *_: {"score": 30 // (16 - task.step)})
         with pytest.raises(ValueError, match="step_000000016"):
             scores(run, games=30)
-    assert games_of(run) == 10 and scores(run, games=30) == {8: KEPT, 16: 30}
+    assert games_of(run) == 10
+    assert scores(run, games=30) == {8: KEPT, 16: 30}
 
 
 def test_other_settings_weights_or_code_replace_rows_only_when_asked(run, refusal):
@@ -106,7 +111,8 @@ def test_a_snapshot_that_is_damaged_or_of_another_run_is_named_and_costs_no_row(
     torch.save(torch.load(snapshot(run, 8)) | {"id": "other"}, snapshot(run, 8))
     snapshot(run, 16).write_text("junk")
     message = refusal()
-    assert f"{snapshot(run, 8)} is not of the run in that folder" in message and f"{snapshot(run, 16)} is damaged" in message
+    assert f"{snapshot(run, 8)} is not of the run in that folder" in message
+    assert f"{snapshot(run, 16)} is damaged" in message
 
 
 def test_another_runs_rows_are_refused_by_name(run, refusal):
@@ -141,7 +147,8 @@ def test_a_table_that_a_spreadsheet_saved_is_continued_and_an_unreadable_one_is_
 def test_out_leaves_the_run_as_it_is(run):
     before = contents(run)
     command.diagnose(command.Args(run, cuda=False, games=3, seed=2, out=Path("out")))
-    assert contents(run) == before and pd.read_csv("out/diagnostics.csv")["score"].tolist() == [3, 3]
+    assert contents(run) == before
+    assert pd.read_csv("out/diagnostics.csv")["score"].tolist() == [3, 3]
 
 
 def test_linked_runs_are_found_once_and_runs_without_weights_are_untouched(run, capsys):
@@ -150,12 +157,13 @@ def test_linked_runs_are_found_once_and_runs_without_weights_are_untouched(run, 
     for name in ("link", "same"):
         Path("study", name).symlink_to("../run")
     command.diagnose(command.Args(Path("study"), cuda=False, games=11))
-    assert "0 already computed, 2 to do" in capsys.readouterr().out and contents(clone) == before
+    assert "0 already computed, 2 to do" in capsys.readouterr().out
+    assert contents(clone) == before
 
 
 def test_the_rule_is_known_only_if_every_start_of_the_run_was_unedited(run):
     def rule():
-        return command.plan(run, command.Args(run), command.Failures())[0].rule
+        return study.plan(run, run, command.Args(run), None, study.Failures()).table.rule
 
     assert rule() == "copy"
     (run / "config.json").write_text(json.dumps(config(run) | {"earlier_setups": [{"script_hash": "abc", "until_step": 4}]}))

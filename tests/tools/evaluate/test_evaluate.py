@@ -32,7 +32,9 @@ def test_plays_an_agent_of_each_kind(script, monkeypatch, capsys):
     run = train(script, "run", env_id="QbertNoFrameskip-v4", total_timesteps=40)
     limit_frames(monkeypatch, "Qbert", 500)
     scores = evaluate(Args(run, games=2, epsilon=0.8))
-    assert len(scores) == 2 and max(scores) >= 25 and all(score % 25 == 0 for score in scores)  # unclipped
+    assert len(scores) == 2
+    assert max(scores) >= 25
+    assert all(score % 25 == 0 for score in scores)  # unclipped
     assert f"episode 2: {scores[1]:.0f}\n" in capsys.readouterr().out
 
 
@@ -53,7 +55,8 @@ def test_a_sound_model_brings_no_warning(cleanrl_model, monkeypatch, capsys):
     limit_frames(monkeypatch, "Freeway", 100)
     evaluate(Args(cleanrl_model, games=1, script=ROOT / "dqn_atari.py"))
     printed = capsys.readouterr()
-    assert "episode 1: " in printed.out and printed.err == ""
+    assert "episode 1: " in printed.out
+    assert printed.err == ""
 
 
 def test_is_seeded(monkeypatch):
@@ -68,7 +71,8 @@ def test_writes_a_video(cleanrl_model, monkeypatch, name):
     limit_frames(monkeypatch, "Freeway", 200)
     evaluate(Args(cleanrl_model, script=DQN, games=1, video=Path(name), video_seconds=2))
     frames = imageio.mimread(name)
-    assert len(frames) == 30 and frames[0].shape[:2] == (210, 160)
+    assert len(frames) == 30
+    assert frames[0].shape[:2] == (210, 160)
 
 
 def test_a_gif_lasts_as_long_as_the_game_that_it_shows(cleanrl_model, monkeypatch):

@@ -60,7 +60,8 @@ def test_every_finished_run_gets_the_scores_that_it_gets_alone(run, capsys):
     with pytest.raises(ValueError, match="left out, for the causes above: study/damaged$"):
         score(workers=3, script=Path("dqn_atari"))
     printed = capsys.readouterr()
-    assert "study/paused has not finished" in printed.out and "study/bare holds no final model" in printed.out
+    assert "study/paused has not finished" in printed.out
+    assert "study/bare holds no final model" in printed.out
     assert "study/damaged/dqn_atari.cleanrl_model is damaged" in printed.err
     written = {path.parent: pd.read_csv(path, dtype=str, keep_default_na=False) for path in Path().glob("**/evaluation.csv")}
     assert written.keys() == {run, Path("elsewhere", CLEANRL)}
@@ -82,7 +83,8 @@ def test_a_worker_that_inherits_nothing_gets_the_same_scores(trained, monkeypatc
     run = shutil.copytree(trained, Path("study/run"))
     monkeypatch.setattr(multiprocessing, "Process", multiprocessing.get_context(method).Process)
     score()
-    assert stored(run) == score(run) and any(stored(run))
+    assert stored(run) == score(run)
+    assert any(stored(run))
 
 
 def mark(run, **columns):
@@ -109,7 +111,8 @@ def test_a_file_of_an_earlier_release_is_kept(run):
     score()
     mark(run, run_id=None, script_hash="f9afb8958bc1")
     score(games=3)
-    assert stored(run)[:2] == [77.5, 77.5] and len(stored(run)) == 3
+    assert stored(run)[:2] == [77.5, 77.5]
+    assert len(stored(run)) == 3
 
 
 @pytest.mark.parametrize(
@@ -130,7 +133,8 @@ def test_a_different_measurement_is_replaced_only_when_asked(run, columns, cause
     before = contents(run)
     with pytest.raises(ValueError, match="study/run"):
         score(games=1)
-    assert f"study/run: its evaluation.csv {cause}" in capsys.readouterr().err and contents(run) == before
+    assert f"study/run: its evaluation.csv {cause}" in capsys.readouterr().err
+    assert contents(run) == before
     score(games=1, replace=True)
     assert stored(run) == played
 
@@ -146,7 +150,8 @@ def test_a_read_only_study_is_refused_before_any_play_and_can_be_written_elsewhe
         with pytest.raises(ValueError, match=r"cannot write in study/run \(Read-only file system\).*--out"):
             score()
     score(out=Path("out"))
-    assert contents(run) == before and stored("out/run") == score(run)
+    assert contents(run) == before
+    assert stored("out/run") == score(run)
     assert all(Path("out/run", name).read_bytes() == before[run / name] for name in ("config.json", "episodes.csv"))
 
 
