@@ -3,32 +3,38 @@
 Usage: mmdqn sweep --algorithms dqn_atari mm_dqn_atari --games Breakout Pong --seeds 1 2 --out DIR -- FLAGS FOR THE SCRIPTS
        mmdqn sweep --out DIR [--seeds 3] [--games Seaquest]
 
-A study remembers its commands, and a later one takes from them whatever it leaves out.
+A study is a table of runs: labels, games and seeds. A command selects from that table or adds to it, and whatever it
+leaves out means all that the study has.
 """
 
 import argparse
 import math
-import shlex
 import sys
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import tyro
 
-from mmdqn_tools import runs
+from mmdqn_tools.sweep import announce
 from mmdqn_tools.sweep.dry_run import print_cost, print_plan
-from mmdqn_tools.sweep.flags import flag
-from mmdqn_tools.sweep.history import resumed
+from mmdqn_tools.sweep.history import fitted, labels_with_other_code, read_pasts
 from mmdqn_tools.sweep.job import Job
+from mmdqn_tools.sweep.loading import Scripts
 from mmdqn_tools.sweep.local import run_locally, visible_gpus
 from mmdqn_tools.sweep.memory import check_job_memory, check_memory
+from mmdqn_tools.sweep.plan import plan
 from mmdqn_tools.sweep.progress import Progress, tell
+from mmdqn_tools.sweep.request import Request
+from mmdqn_tools.sweep.selection import select
 from mmdqn_tools.sweep.slurm.cluster import Cluster
 from mmdqn_tools.sweep.slurm.follow import run_on_slurm
-from mmdqn_tools.sweep.study import LABELS, Study
+from mmdqn_tools.sweep.study import Options, read_study, update_study
+from mmdqn_tools.sweep.table import Run, Table, deleted_labels, without
+from mmdqn_tools.sweep.twins import find_twins, with_twins
 
 
 @dataclass
@@ -51,76 +57,96 @@ class Args:
         self.cluster.check()
         if self.parallel is not None and self.parallel < 1:
             sys.exit(f"error: --parallel must be at least 1, not {self.parallel}")
-        if self.parallel is not None and self.parallel < self.cluster.runs_per_job:
-            sys.exit(f"error: --parallel counts runs, so it must be at least --runs-per-job, {self.cluster.runs_per_job}")
+        runs_per_job = self.cluster.runs_per_job
+        if self.parallel is not None and self.parallel < runs_per_job:
+            sys.exit(f"error: --parallel counts runs, so it must be at least --runs-per-job, {runs_per_job}")
         if self.measure and not self.dry_run:
             sys.exit("error: --measure needs --dry-run")
         if not 0 < self.measure_seconds < math.inf:
             sys.exit(f"error: --measure-seconds must be above 0 and finite, not {self.measure_seconds}")
 
+    def options(self) -> Options:
+        """--no-wait holds for one command."""
+        return Options(self.parallel, replace(self.cluster, wait=True))
 
-def split_stop(script_flags: Sequence[str], stop_at: int | None) -> tuple[list[str], int | None]:
+
+class Work(NamedTuple):
+    """What a command comes to."""
+
+    jobs: list[Job]  # finished or not
+    rows: Table  # theirs
+    dropped: set[Run]  # the runs that another label has
+
+
+parse = partial(tyro.cli, Args, description=__doc__, prog="mmdqn sweep")
+
+
+def with_options(words: list[str], typed: Args, remembered: Options) -> Args:
+    """The study's options hold where the command does not change them. --no-slurm drops them, as they suit a cluster."""
+    defaults = Args(typed.out, parallel=remembered.parallel, cluster=remembered.cluster)
+    args = parse(args=words, default=defaults)
+    leaves_the_cluster = remembered.cluster.slurm and not args.cluster.slurm
+    return typed if leaves_the_cluster else args
+
+
+def split_stop(script_flags: list[str], stop_at: int | None) -> tuple[list[str] | None, int | None]:
     """A pause holds for one command, so the study must not remember it among the scripts' flags."""
     parser = argparse.ArgumentParser("mmdqn sweep ... --", add_help=False, allow_abbrev=False)
     parser.add_argument("--stop-at", "--stop_at", type=int)
     own, others = parser.parse_known_args(script_flags)
-    if stop_at is not None and own.stop_at is not None:
+    if own.stop_at is None:
+        return others, stop_at
+    if stop_at is not None:
         sys.exit("error: --stop-at is given both before and after --")
-    return others, stop_at if own.stop_at is None else own.stop_at
+    return others or None, own.stop_at  # a pause alone leaves the study's flags as they are
 
 
-def warn_of_late_learning(jobs: Sequence[Job]) -> None:
-    """A run that never starts to learn gets its script's own warning."""
-    if late := [job for job in jobs if job.steps / 2 < job.settings.get("learning_starts", 0) < job.steps]:
-        share = f"{late[0].settings['learning_starts']:,} of {late[0].steps:,} steps in {late[0].label}"
-        advice = "Nothing is learned until then, so lower it or raise --total-timesteps."
-        runs.warn(f"--learning-starts takes over half of {len(late)} run(s), as with {share}. {advice}")
+def find_work(args: Args, request: Request, table: Table) -> Work:
+    deleted = deleted_labels(table, args.out)
+    scripts = Scripts(args.out, table)
+    rows = select(request, table, deleted, scripts)
+    if table:
+        announce.say_what_is_taken(request, rows)
+    if not request.names_labels:
+        announce.say_deleted_labels(deleted)
+
+    # Typed flags that differ from a label's are most often a slip, unless the command is meant to stand on its own.
+    games_may_differ = request.names_its_runs or request.flags is None
+    pasts = read_pasts(args.out)
+    planned = plan(rows, scripts, args.stop_at)
+    jobs = fitted(planned, pasts, args.accept_code_change, games_may_differ)
+
+    twins = find_twins(jobs, rows, without(deleted, table), pasts)
+    if twins:
+        announce.say_twins(twins)
+        rows = with_twins(rows, twins)
+        planned = plan(rows, scripts, args.stop_at)
+        jobs = fitted(planned, pasts, args.accept_code_change, games_may_differ)
+
+    if not args.accept_code_change:
+        announce.note_kept_code(labels_with_other_code(planned, pasts))
+    return Work(jobs, rows, dropped=set(twins))
 
 
-def say_what_is_taken(study: Study, given: dict[str, list]) -> None:
-    lines = {}  # each once
-    for command in study.planned if study.commands else []:
-        taken = vars(command).keys() - {*given, "labels"}
-        if parts := {name: list(map(str, words)) for name, words in vars(command).items() if words and name in taken}:
-            words = [word for name in parts for word in ("--" if name == "flags" else flag(name), *parts[name])]
-            lines[shlex.join(words)] = f"# From the study: {shlex.join(words)}\n"
-    sys.stdout.writelines(lines.values())
-
-
-def sweep(args: Args, study: Study, script_flags: Sequence[str] | None) -> int:
-    """Return the exit status. `script_flags` is None if the command has no --."""
-    args.check()
-    given = {name: list(vars(args)[name]) for name in (*LABELS, "games", "seeds") if vars(args)[name] is not None}
-    stop_at = args.stop_at
-    if script_flags is not None:
-        given["flags"], stop_at = split_stop(script_flags, stop_at)
-    planned = study.plan(given, stop_at)
-    say_what_is_taken(study, given)
-    planned = resumed(planned, args.out, args.accept_code_change)
-    jobs = [job for job in planned if not job.done()]
-    paused = sum(job.paused() for job in planned)
-    counts = f"{len(planned) - len(jobs) - paused} already finished, " + (f"{paused} paused, " if paused else "")
-    print(f"# {len(planned)} run(s): {counts}{len(jobs)} to do.", flush=True)
-    if not jobs:
-        return 0
-    warn_of_late_learning(jobs)
-    gpus = visible_gpus()
-    slots = min(len(jobs), args.parallel or (len(jobs) if args.cluster.slurm else max(1, len(gpus))))
-    if args.dry_run:
-        print_plan(jobs, slots)
-        if args.measure:
-            print_cost(jobs, slots, gpus, args.cluster, args.measure_seconds)
-        return 0
-    if args.cluster.slurm:
-        check_job_memory(jobs, args.cluster)
+def count_slots(args: Args, jobs: Sequence[Job], gpus: Sequence[str]) -> int:
+    """How many runs train at a time."""
+    if args.parallel:
+        slots = args.parallel
+    elif args.cluster.slurm:
+        slots = len(jobs)
     else:
-        check_memory(jobs, slots, gpus)
-    study.remember({"parallel": args.parallel, "cluster": asdict(replace(args.cluster, wait=True))})
+        slots = max(1, len(gpus))
+    return min(slots, len(jobs))
+
+
+def train(args: Args, jobs: Sequence[Job], slots: int, gpus: Sequence[str]) -> int:
+    """Return the exit status."""
     with closing(Progress(jobs)) as progress:
         if args.cluster.slurm:
             run_on_slurm(jobs, args.cluster, args.parallel, args.out, progress)
         else:
             run_locally(jobs, slots, gpus, progress)
+
     if progress.signals:
         tell("Stopped. Repeat the command to resume.", sys.stderr)
         return 128 + progress.signals[0]
@@ -129,14 +155,47 @@ def sweep(args: Args, study: Study, script_flags: Sequence[str] | None) -> int:
     return 1 if progress.failed else 0
 
 
+def sweep(args: Args, work: Work) -> int:
+    """Return the exit status."""
+    jobs = [job for job in work.jobs if not job.done()]
+    announce.say_counts(work.jobs, jobs)
+    if not jobs:
+        if not args.dry_run:
+            update_study(args.out, work.rows, work.dropped, args.options())
+        return 0
+
+    gpus = visible_gpus()
+    slots = count_slots(args, jobs, gpus)
+    announce.say_work(jobs, slots, gpus, args.cluster, args.out)
+    announce.warn_of_flags(jobs)
+    announce.warn_of_late_learning(jobs)
+    if args.dry_run:
+        print_plan(jobs, slots)
+        if args.measure:
+            print_cost(jobs, slots, gpus, args.cluster, args.measure_seconds)
+        return 0
+
+    if args.cluster.slurm:
+        check_job_memory(jobs, args.cluster)
+    else:
+        check_memory(jobs, slots, gpus)
+    update_study(args.out, work.rows, work.dropped, args.options())
+    return train(args, jobs, slots, gpus)
+
+
 def main(words: list[str]) -> None:
-    split = words.index("--") if "--" in words else len(words)
-    parse = partial(tyro.cli, Args, args=words[:split], description=__doc__, prog="mmdqn sweep")
-    args = parse()
-    study = Study(args.out)
-    if study.options and all(vars(args)[name] is None for name in LABELS) and "--no-slurm" not in words[:split]:
-        cluster = Cluster(**study.options["cluster"])
-        cluster.sbatch = tuple(cluster.sbatch)
-        args = parse(default=Args(args.out, parallel=study.options["parallel"], cluster=cluster))
-    if status := sweep(args, study, words[split + 1 :] if "--" in words else None):
+    own_words = words[: words.index("--")] if "--" in words else words
+    typed = parse(args=own_words)
+    study = read_study(typed.out)
+    args = with_options(own_words, typed, study.options)
+    announce.say_options_that_hold(study.options, typed.options(), args.options())
+    args.check()
+
+    script_flags = None
+    if "--" in words:
+        script_flags, args.stop_at = split_stop(words[len(own_words) + 1 :], args.stop_at)
+    request = Request(args.algorithms, args.variants, args.vary, args.games, args.seeds, script_flags)
+
+    status = sweep(args, find_work(args, request, study.table))
+    if status:
         sys.exit(status)

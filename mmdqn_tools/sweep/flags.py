@@ -1,35 +1,49 @@
 """Read the scripts' flags from a sweep's command line."""
 
 import difflib
-import glob
-import re
 import sys
-import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
+from enum import Enum, auto
 
 # Script flags that the sweep sets, and the sweep's own flag for each.
 RESERVED = {"env_id": "--games", "seed": "--seeds", "run_dir": "--out", "exp_name": "--variants"}
 ACCEPT = "accept_code_change"  # the sweep has this flag too
 NONE_TAKES = "none of these algorithms takes"
 
+
+class Kind(Enum):
+    """What follows a flag."""
+
+    SWITCH = auto()  # nothing, as in --track and --no-track
+    VALUE = auto()
+    VALUES = auto()  # those of a tuple or a list
+
+
+Kinds = Mapping[str, Kind]  # the flags that a script takes, by their names in Args
 Flags = dict[str, list[str]]  # a flag's name in Args, and the words that set it
-Ablations = dict[str, dict[str, list[str]]]
 
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def words_of(flags: Flags) -> list[str]:
+    words = []
+    for group in flags.values():
+        words += group
+    return words
+
+
 def suggestion(word: str, choices: Iterable[str]) -> str:
-    return "".join(f" (nearest: {match})" for match in difflib.get_close_matches(word, list(choices), n=1, cutoff=0.4))
+    nearest = difflib.get_close_matches(word, list(choices), n=1, cutoff=0.4)
+    return f" (nearest: {nearest[0]})" if nearest else ""
 
 
 def refuse_repeats(what: str, values: Iterable[object]) -> None:
-    if repeated := [str(value) for value, count in Counter(values).items() if count > 1]:
+    repeated = [str(value) for value, count in Counter(values).items() if count > 1]
+    if repeated:
         sys.exit(f"error: {what} names {', '.join(repeated)} more than once")
 
 
@@ -42,26 +56,33 @@ def blamed_on(label: str) -> Iterator[None]:
         sys.exit(f"{refusal.code} (for {label})")
 
 
-def field_of(word: str) -> str:
+def spelled_name(word: str) -> str:
+    """The name in a flag, as no_track in --no-track and memory_size in --memory-size=3."""
     return word.removeprefix("--").partition("=")[0].replace("-", "_")
 
 
-def field_name(word: str, defaults: dict[str, Any], unknown: str = NONE_TAKES) -> str:
-    """The field that a flag sets, however it is spelled."""
-    name = field_of(word)
-    if isinstance(defaults.get(name.removeprefix("no_")), bool):
-        name = name.removeprefix("no_")
+def field_name(word: str, kinds: Kinds) -> str:
+    """The field of Args that a flag sets, if the script has it."""
+    name = spelled_name(word)
+    switch = name.removeprefix("no_")
+    return switch if kinds.get(switch) is Kind.SWITCH else name
+
+
+def settable_field(word: str, kinds: Kinds, unknown: str = NONE_TAKES) -> str:
+    """Exit unless the user may set the flag. `unknown` begins the refusal of one that no script takes."""
+    name = field_name(word, kinds)
     if name in RESERVED:
         sys.exit(f"error: the sweep sets {flag(name)} for each run; use its {RESERVED[name]}")
     if name == ACCEPT:
         sys.exit(f"error: {flag(name)} is a flag of the sweep itself, so it goes before --")
-    if name not in defaults:
-        sys.exit(f"error: {unknown} {flag(name)}{suggestion(flag(name), map(flag, defaults))}")
+    if name not in kinds:
+        hint = suggestion(flag(name), map(flag, kinds))
+        sys.exit(f"error: {unknown} {flag(name)}{hint}")
     return name
 
 
-def group_flags(words: Sequence[str], defaults: dict[str, Any], unknown: str = NONE_TAKES, inherited: bool = False) -> Flags:
-    """`unknown` begins the refusal of a flag that is not among the defaults. One inherited from a study is dropped."""
+def split_flags(words: Sequence[str]) -> list[list[str]]:
+    """Each flag with its values."""
     groups: list[list[str]] = []
     for word in words:
         if word.startswith("--"):
@@ -70,35 +91,42 @@ def group_flags(words: Sequence[str], defaults: dict[str, Any], unknown: str = N
             groups[-1].append(word)
         else:
             sys.exit(f"error: expected a script's flag after --, not {word!r}")
-    if inherited:
-        groups = [group for group in groups if {field_of(group[0]), field_of(group[0]).removeprefix("no_")} & defaults.keys()]
-    return {field_name(group[0], defaults, unknown): group for group in groups}  # the last one counts, as in the scripts
+    return groups
 
 
-def in_label(name: str, value: str, out: Path) -> str:
-    """A label goes into every table, and a folder's name may be a user's. So a path gives its file's name and a checksum."""
-    flat = value.replace("/", "_")  # which the folders of a study from version 0.1.0 go on using
-    if "/" not in value or re.fullmatch(r"[\d.]+/[\d.]+", value) or any(out.glob(f"*+{name}={glob.escape(flat)}[+_]*")):
-        return flat
-    return f"{Path(value).name}-{zlib.crc32(value.encode()):08x}"
+def bare_switch(name: str, group: list[str]) -> str:
+    """Turn --track=False or --track True into --no-track or --track, which every release's scripts take."""
+    word, *values = group
+    if "=" in word:
+        values.insert(0, word.partition("=")[2])
+    if not values:
+        return word
+
+    typed = " ".join(group)
+    if spelled_name(word) != name:
+        sys.exit(f"error: {typed}: {flag(f'no_{name}')} takes no value")
+    value = " ".join(values).lower()
+    if value == "true":
+        return flag(name)
+    if value == "false":
+        return flag(f"no_{name}")
+    sys.exit(f"error: {typed}: {flag(name)} is true or false")
 
 
-def group_ablations(vary: Sequence[str], defaults: dict[str, Any], out: Path) -> Ablations:
-    """For each varied field, its values as a label has them, and the words that set each."""
-    refuse_repeats("--vary", [flag(field_name(entry, defaults)) for entry in vary])
-    ablations: Ablations = {}
-    for entry in vary:
-        name, values = field_name(entry, defaults), [value.strip() for value in entry.partition("=")[2].split(",")]
-        if "" in values:
-            sys.exit(f"error: --vary takes FLAG=VALUE,VALUE, as in memory-size=1,5,10, not {entry!r}")
-        refuse_repeats(f"--vary {entry}", values)
-        if isinstance(defaults[name], tuple | list):
-            ablations[name] = {value: [flag(name), *value.split()] for value in values}
-        elif not isinstance(defaults[name], bool):
-            ablations[name] = {value: [flag(name), value] for value in values}
-        elif {value.lower() for value in values} <= {"true", "false"}:
-            ablations[name] = {value: [flag(name if value.lower() == "true" else f"no_{name}")] for value in values}
-        else:
-            sys.exit(f"error: --vary {entry}: {flag(name)} is true or false")
-        ablations[name] = {in_label(name, value, out): words for value, words in ablations[name].items()}
-    return ablations
+def flags_taken(words: Sequence[str], kinds: Kinds) -> Flags:
+    """Those of the flags that a script takes. The last of a repeated flag counts, as in the scripts."""
+    flags = {}
+    for group in split_flags(words):
+        name = field_name(group[0], kinds)
+        if kinds.get(name) is Kind.SWITCH:
+            flags[name] = [bare_switch(name, group)]
+        elif name in kinds:
+            flags[name] = group
+    return flags
+
+
+def checked_flags(words: Sequence[str], kinds: Kinds, unknown: str = NONE_TAKES) -> Flags:
+    """As `flags_taken`, but exit at a flag that would be left out or that is the sweep's to set."""
+    for group in split_flags(words):
+        settable_field(group[0], kinds, unknown)
+    return flags_taken(words, kinds)

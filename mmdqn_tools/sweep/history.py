@@ -9,7 +9,7 @@ import functools
 import shlex
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,9 +17,11 @@ from mmdqn_tools import grouped, runs
 from mmdqn_tools.sweep.flags import ACCEPT, RESERVED, flag
 from mmdqn_tools.sweep.job import PER_RUN, Job, saved_config
 from mmdqn_tools.sweep.slurm.queue import queue, slurm_id
+from mmdqn_tools.sweep.table import label_of, run_folders
 from mmdqn_tools.versions import Code, diff_command, kept_code, setups_of, version_of
 
 WAYS_ON = f"To train the script as it is now, use another label or --out, delete the label's runs, or pass {flag(ACCEPT)}."
+FORMAT_WITH_VERSIONS = 3  # a script of an earlier format takes any change of its bytes for other code
 
 
 class Past(NamedTuple):
@@ -31,35 +33,83 @@ class Past(NamedTuple):
     is_under_way: bool
 
 
-def label_of(folder: Path) -> str:
-    return folder.name.partition("__")[2].rpartition("__")[0]
+Pasts = dict[Path, Past]
 
 
-def read_pasts(labels: set[str], out: Path) -> dict[Path, Past]:
-    """Runs that this command does not name count too."""
-    queued = functools.cache(lambda: queue(out) if shutil.which("squeue") else {})
+def read_past(folder: Path, queued_tasks: Callable[[], Container[str]]) -> Past | None:
+    config = saved_config(folder)
+    has_checkpoint = (folder / "checkpoint.pt").exists()
+    if config and (config["finished"] or has_checkpoint):
+        return Past(folder, config, version_of(folder, config), is_under_way=True)
+
+    record = runs.read_plan(folder) or config
+    if not record:
+        return None
+    is_under_way = bool(runs.is_locked(folder))
+    task = slurm_id(folder)
+    if task and not is_under_way:
+        is_under_way = task in queued_tasks()
+    return Past(folder, record, version_of(folder, record), is_under_way)
+
+
+def read_pasts(out: Path) -> Pasts:
+    """Of every run folder, as those that a command does not name count too."""
+
+    @functools.cache
+    def queued_tasks() -> Container[str]:
+        return queue(out) if shutil.which("squeue") else ()
+
     pasts = {}
-    for folder in sorted(path for path in out.glob("*__*__*") if label_of(path) in labels):
-        config = saved_config(folder)
-        has_trained = config and (config["finished"] or (folder / "checkpoint.pt").exists())
-        if record := config if has_trained else runs.read_plan(folder) or config:
-            is_under_way = has_trained or runs.is_locked(folder) or (slurm_id(folder) and slurm_id(folder) in queued())
-            pasts[folder] = Past(folder, record, version_of(folder, record), bool(is_under_way))
+    for folder in run_folders(out):
+        past = read_past(folder, queued_tasks)
+        if past:
+            pasts[folder] = past
     return pasts
 
 
+def under_way_by_label(pasts: Pasts) -> dict[str, list[Past]]:
+    under_way = [past for past in pasts.values() if past.is_under_way]
+    return grouped(under_way, lambda past: label_of(past.folder))
+
+
+# ---- One version of the code ----
 def with_own_defaults(job: Job, past: Past) -> Job:
     """For a run of other code, whose defaults and flags may differ from those of the script as it is now."""
     recorded = past.record["args"]
-    if past.record.get("finished") is False and (unknown := job.flags.keys() - recorded.keys()):
+    unknown = job.flags.keys() - recorded.keys()
+    is_unfinished = past.record.get("finished") is False  # a plan does not say
+    if unknown and is_unfinished:
         sys.exit(f"error: the code that began the run in {job.folder} does not take {flag(min(unknown))}. {WAYS_ON}")
-    given = {*job.flags, *runs.read_plan(job.folder).get("flags", ()), *RESERVED}
-    own = {name: value for name, value in recorded.items() if name in job.defining and name not in given}
+
+    flags_of_its_start = runs.read_plan(job.folder).get("flags", ())
+    typed = {*job.flags, *flags_of_its_start, *RESERVED}
+    left_to_defaults = job.defining.keys() - typed
+    own = {name: value for name, value in recorded.items() if name in left_to_defaults}
     return dataclasses.replace(job, settings=job.settings | own)
 
 
 def accepting(job: Job) -> Job:
-    return dataclasses.replace(job, flags=job.flags | {ACCEPT: [flag(ACCEPT)]}) if ACCEPT in job.settings else job
+    """With --accept-code-change, if the script has that flag."""
+    if ACCEPT not in job.settings:
+        return job
+    return dataclasses.replace(job, flags=job.flags | {ACCEPT: [flag(ACCEPT)]})
+
+
+def setup_of_checkpoint(past: Past) -> runs.Config | None:
+    """The setup that wrote the run's checkpoint, if a later one has started and has written none yet."""
+    earlier = setups_of(past.record)[:-1]
+    if earlier and earlier[-1].get("until_step") == past.record["global_step"]:
+        return earlier[-1]
+    return None
+
+
+def whole_copy(job: Job, past: Past) -> Code | None:
+    kept = kept_code(job.folder, past.record)
+    if kept is None:
+        return None
+    is_script_alone = kept.path.parent == job.folder  # as format 1 keeps it
+    needs_modules = len(job.code.files) > 1
+    return None if is_script_alone and needs_modules else kept
 
 
 def with_its_code(job: Job, past: Past, accept_change: bool) -> Job:
@@ -69,25 +119,27 @@ def with_its_code(job: Job, past: Past, accept_change: bool) -> Job:
         return job if is_same else with_own_defaults(job, past)
     if accept_change:
         return accepting(job)
-    *earlier, _ = setups_of(past.record)
-    if earlier and earlier[-1].get("until_step") == past.record["global_step"]:
-        # No checkpoint has been written since a change was accepted, so the run may go on with the code before or after it.
+
+    earlier = setup_of_checkpoint(past)
+    if earlier:  # the run may go on with the code from before or after an accepted change
         job = accepting(job)
-        is_same = is_same or job.code.has_version(version_of(job.folder, earlier[-1]))
-    if is_same and b"CODE_VERSION" in job.code.files[job.code.file_name]:  # a copy of an earlier release judges by its bytes
+        is_same = is_same or job.code.has_version(version_of(job.folder, earlier))
+    if is_same and job.format_version >= FORMAT_WITH_VERSIONS:
         return job
-    kept = kept_code(job.folder, past.record)
-    if kept and (kept.path.parent != job.folder or len(job.code.files) == 1):  # format 1 keeps no modules
-        if kept.hash != job.code.hash:
-            return dataclasses.replace(with_own_defaults(job, past), code=kept, is_kept=True)
-    elif not is_same:
+
+    kept = whole_copy(job, past)
+    if kept is None and not is_same:
         sys.exit(f"error: {job.code.file_name} has changed, and the run in {job.folder} lacks a whole copy. {WAYS_ON}")
-    return job
+    if kept is None or kept.hash == job.code.hash:
+        return job
+    format_version = past.record.get("format_version", job.format_version)  # a plan does not say
+    return dataclasses.replace(with_own_defaults(job, past), code=kept, format_version=format_version, is_kept=True)
 
 
 def refuse_to_mix(job: Job, other: Past) -> None:
     lines = [f"error: {job.folder.name} would mix two versions under the label {job.label!r}: see {other.folder.name}."]
-    if kept := kept_code(other.folder, other.record):
+    kept = kept_code(other.folder, other.record)
+    if kept:
         lines.append(f"This shows the change: {diff_command(kept, job.code)}")
     lines.append(WAYS_ON)
     if kept and kept.path.name == kept.file_name:
@@ -95,51 +147,99 @@ def refuse_to_mix(job: Job, other: Past) -> None:
     sys.exit("\n".join(lines))
 
 
-def refuse_other_flags(job: Job, others: Sequence[Past]) -> None:
-    """A run that has started answers to its own flags, and any other to its label's."""
-    if saved := saved_config(job.folder):
-        if saved["script"] != job.code.name:
-            sys.exit(f"error: {job.folder} holds a run of {saved['script']}, not of {job.code.name}. Use another label.")
-        if changes := job.changes_from(job.defining | saved["args"]):
-            sys.exit(f"error: the run in {job.folder} was started with {changes}. Restore that, or use another --out.")
-    elif others and all(job.changes_from(other.record["args"], but=PER_RUN) for other in others):
-        first = f"{others[0].folder.name} has {job.changes_from(others[0].record['args'], but=PER_RUN)}"
-        advice = "Restore that, or use another label or --out."
-        sys.exit(f"error: {job.folder.name} would mix two sets of flags under the label {job.label!r}: {first}. {advice}")
-
-
-def refuse_lost_checkpoints(jobs: Sequence[Job]) -> None:
-    lost = []
-    for job in jobs:
-        saved = {} if job.checkpoint.exists() else saved_config(job.folder)
-        if saved.get("global_step") and not saved["finished"] and not job.checkpoint.exists():  # it may be training just now
-            lost.append(f"  {job.folder} (step {saved['global_step']:,})")
-    if lost:
-        advice = "Nothing was started. Put each checkpoint back or, to start a run over, delete its folder."
-        sys.exit("\n".join([f"error: the checkpoint.pt of {len(lost)} unfinished run(s) is gone:", *lost, advice]))
-
-
-def fitted(job: Job, past: Past | None, under_way: Sequence[Past], accept_change: bool) -> Job:
-    """`under_way` has those of its label."""
+def with_code_of_label(job: Job, past: Past | None, under_way: Sequence[Past], accept_change: bool) -> Job:
+    """`under_way` has the runs of its label."""
     versions = {other.version for other in under_way}
-    if past and past.record["script"] == job.code.name and past.version in versions:
-        job = with_its_code(job, past, accept_change)
-    elif versions and not (accept_change or any(map(job.code.has_version, versions))):
-        refuse_other_flags(job, [])
+    if past is not None:
+        is_same_script = past.record["script"] == job.code.name
+        if is_same_script and past.version in versions:
+            return with_its_code(job, past, accept_change)
+
+    is_new_version = bool(versions) and not any(map(job.code.has_version, versions))
+    if is_new_version and not accept_change:
+        refuse_changed_run(job)
         refuse_to_mix(job, under_way[0])
-    refuse_other_flags(job, under_way)
     return job
 
 
-def resumed(jobs: Sequence[Job], out: Path, accept_change: bool) -> list[Job]:
+def labels_with_other_code(jobs: Sequence[Job], pasts: Pasts) -> list[str]:
+    """Those with a run under way whose code is not that of the jobs, as they were planned."""
+    under_way = under_way_by_label(pasts)
+    codes = {job.label: job.code for job in jobs}
+    labels = []
+    for label, code in codes.items():
+        if not all(code.has_version(past.version) for past in under_way[label]):
+            labels.append(label)
+    return labels
+
+
+# ---- One set of flags ----
+def refuse_changed_run(job: Job) -> None:
+    """A run that has started answers to its own script and flags."""
+    saved = saved_config(job.folder)
+    if not saved:
+        return
+    if saved["script"] != job.code.name:
+        sys.exit(f"error: {job.folder} holds a run of {saved['script']}, not of {job.code.name}. Use another label.")
+    changes = job.changes_from(job.defining | saved["args"])
+    if changes:
+        sys.exit(f"error: the run in {job.folder} was started with {changes}. Restore that, or use another --out.")
+
+
+def difference(job: Job, others: Sequence[Past]) -> str:
+    """In words, how the job's flags differ from those of the first of these runs. Empty if it agrees with any."""
+    differs_from_all = all(job.changes_from(other.record["args"], but=PER_RUN) for other in others)
+    if not others or not differs_from_all:
+        return ""
+    first = others[0]
+    return f"{first.folder.name} has {job.changes_from(first.record['args'], but=PER_RUN)}"
+
+
+def with_flags_checked(job: Job, under_way: Sequence[Past], games_may_differ: bool) -> Job:
+    """A new run answers to its label's runs on its game. Those on other games bring a warning, if games may differ."""
+    if saved_config(job.folder):
+        refuse_changed_run(job)
+        return job
+
+    on_its_game = [past for past in under_way if past.record["args"].get("env_id") == job.run.env_id]
+    differs = difference(job, on_its_game or under_way)
+    if not differs:
+        return job
+    if on_its_game or not games_may_differ:
+        mixing = f"{job.folder.name} would mix two sets of flags under the label {job.label!r}"
+        sys.exit(f"error: {mixing}: {differs}. Restore that, or use another label or --out.")
+    warning = f"a label gets other flags than it has on another game: {differs}"
+    return dataclasses.replace(job, warnings=(*job.warnings, warning))
+
+
+# ---- The whole plan ----
+def has_lost_checkpoint(job: Job) -> bool:
+    saved = saved_config(job.folder)
+    if not saved.get("global_step") or saved["finished"]:
+        return False
+    if job.checkpoint.exists():
+        return False
+    return not job.finished()  # it may have finished, and removed its checkpoint, just now
+
+
+def refuse_lost_checkpoints(jobs: Sequence[Job]) -> None:
+    lost = [job.folder for job in jobs if has_lost_checkpoint(job)]
+    if not lost:
+        return
+    lines = [f"error: the checkpoint.pt of {len(lost)} unfinished run(s) is gone:"]
+    lines += [f"  {folder} (step {saved_config(folder)['global_step']:,})" for folder in lost]
+    lines.append("Nothing was started. Put each checkpoint back or, to start a run over, delete its folder.")
+    sys.exit("\n".join(lines))
+
+
+def fitted(jobs: Sequence[Job], pasts: Pasts, accept_change: bool, games_may_differ: bool) -> list[Job]:
     """The jobs, each with the code that it is to run."""
     refuse_lost_checkpoints(jobs)
-    codes: dict[str, Code] = {job.label: job.code for job in jobs}
-    pasts = read_pasts(set(codes), out)
-    under_way = grouped((past for past in pasts.values() if past.is_under_way), lambda past: label_of(past.folder))
-    jobs = [fitted(job, pasts.get(job.folder), under_way[job.label], accept_change) for job in jobs]
-    changed = [label for label, code in codes.items() if not all(code.has_version(past.version) for past in under_way[label])]
-    if changed and not accept_change:
-        labels = ", ".join(changed)
-        print(f"note: the runs of {labels} keep their own code, as the script has changed. {WAYS_ON}", file=sys.stderr)
-    return jobs
+    under_way = under_way_by_label(pasts)
+
+    results = []
+    for planned in jobs:
+        others = under_way[planned.label]
+        job = with_code_of_label(planned, pasts.get(planned.folder), others, accept_change)
+        results.append(with_flags_checked(job, others, games_may_differ))
+    return results

@@ -4,7 +4,7 @@ import math
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -23,9 +23,13 @@ print(torch.cuda.mem_get_info()[0])"""
 
 
 def probe(gpu: str) -> int:
-    """In a process that ends at once. CUDA in the sweep's own would hold memory, or all of an exclusive GPU, for days."""
+    """Return its free bytes.
+
+    A process that ends at once asks, as CUDA in the sweep's own would hold memory, or all of an exclusive GPU, for days.
+    """
+    command = [sys.executable, "-c", PROBE]
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": gpu}
-    result = subprocess.run([sys.executable, "-c", PROBE], cwd=runs.INSTALLED, env=environment, capture_output=True, text=True)
+    result = subprocess.run(command, cwd=runs.INSTALLED, env=environment, capture_output=True, text=True)
     if result.returncode:
         advice = "In a sweep, --no-cuda goes after --, and CUDA_VISIBLE_DEVICES can leave a GPU out."
         sys.exit(f"{result.stderr.strip()}\nerror: GPU {gpu} cannot be used, so no run was started. {advice}")
@@ -56,74 +60,125 @@ def buffer_place(job: Job, has_gpu: bool) -> str:
     return "cpu"
 
 
-def host_bytes(job: Job, has_gpu: bool, places: Sequence[str] = ("cpu",)) -> float:
-    """With the buffer, if its place is one of these."""
-    tensors = 0 if has_gpu and job.wants_gpu else job.needs.tensors
-    return job.needs.process + tensors + (job.needs.filled if buffer_place(job, has_gpu) in places else 0)
+def host_bytes(job: Job, has_gpu: bool, spills: bool = False) -> float:
+    """`spills` counts a buffer that goes to the GPU only if there is room."""
+    size = job.needs.process
+    if not (has_gpu and job.wants_gpu):
+        size += job.needs.tensors
+    places_on_host = ("cpu", "auto") if spills else ("cpu",)
+    if buffer_place(job, has_gpu) in places_on_host:
+        size += job.needs.filled
+    return size
 
 
-def gpu_bytes(job: Job, places: Sequence[str]) -> float:
-    return job.needs.tensors + (job.needs.frames if buffer_place(job, has_gpu=True) in places else 0)
+def gpu_bytes(job: Job, spills: bool) -> float:
+    """`spills` leaves out a buffer that goes to the GPU only if there is room."""
+    size = job.needs.tensors
+    places_on_gpu = ("cuda",) if spills else ("cuda", "auto")
+    if buffer_place(job, has_gpu=True) in places_on_gpu:
+        size += job.needs.frames
+    return size
 
 
 def check_gpu(jobs: Sequence[Job], count: int, gpu: str, free: float) -> int:
-    """Return how many of the runs that share this GPU may find no room for their buffers.
+    """Return how many of the `count` runs that share this GPU may find no room for their buffers.
 
     The overhead of a run is a generous guess, so it can bring a warning but not a refusal.
     """
     jobs = [job for job in jobs if job.wants_gpu]
     count = min(count, len(jobs))
-    least = sum(largest((gpu_bytes(job, ["cuda"]) for job in jobs), count))
-    most = sum(largest((gpu_bytes(job, ["cuda", "auto"]) for job in jobs), count)) + count * GPU_OVERHEAD
+    least = sum(largest([gpu_bytes(job, spills=True) for job in jobs], count))
+    most = sum(largest([gpu_bytes(job, spills=False) for job in jobs], count))
+    most += count * GPU_OVERHEAD
     if most <= free:
         return 0
-    shortage = f"{count} run(s) at a time need {most / 1e9:.1f} GB of GPU {gpu}, which has {free / 1e9:.1f} GB free."
+
+    need = f"{count} run(s) at a time need {most / 1e9:.1f} GB"
+    shortage = f"{need} of GPU {gpu}, which has {free / 1e9:.1f} GB free."
     advice = "Lower --parallel, or give the scripts --buffer-device cpu."
     if least > free:
         sys.exit(f"error: {shortage} {advice}")
-    movable = [job.needs.frames for job in jobs if job.needs.frames and buffer_place(job, has_gpu=True) == "auto"]
+
+    with_buffer = [job for job in jobs if job.needs.frames]
+    movable = [job.needs.frames for job in with_buffer if buffer_place(job, has_gpu=True) == "auto"]
     if not movable:
         runs.warn(f"{shortage} They may run out of it.")
         return 0
-    left_out = min(count, len(movable), math.ceil((most - free) / max(movable)))
-    outcome = f"Up to {left_out} buffer(s) will stay in host memory, and runs that start together may claim the same room."
+
+    too_many = math.ceil((most - free) / max(movable))
+    spilled = min(count, len(movable), too_many)
+    outcome = f"Up to {spilled} buffer(s) will stay in host memory, and runs that start together may claim the same room."
     runs.warn(f"{shortage} {outcome} {advice}")
-    return left_out
+    return spilled
+
+
+def check_gpus(jobs: Sequence[Job], slots: int, gpus: Sequence[str]) -> int:
+    """Return how many buffers may stay in host memory for want of room."""
+    if not any(job.wants_gpu for job in jobs):
+        return 0
+    spilled = 0
+    for index, free in enumerate(free_gpu_bytes(gpus[:slots])):
+        its_slots = range(index, slots, len(gpus))  # slots take the GPUs in turn
+        spilled += check_gpu(jobs, len(its_slots), gpus[index], free)
+    return spilled
 
 
 def check_memory(jobs: Sequence[Job], slots: int, gpus: Sequence[str]) -> None:
     """For the runs on this machine together."""
-    left_out = 0
-    for index, free in enumerate(free_gpu_bytes(gpus[:slots]) if any(job.wants_gpu for job in jobs) else []):
-        left_out += check_gpu(jobs, len(range(index, slots, len(gpus))), gpus[index], free)
+    spilled = check_gpus(jobs, slots, gpus)
+    has_gpu = bool(gpus)
+    sizes = [host_bytes(job, has_gpu) for job in jobs]
+    movable = [job.needs.filled for job in jobs if buffer_place(job, has_gpu) == "auto"]
+
     needed = psutil.Process().memory_full_info().uss  # the sweep's own
-    needed += sum(largest((host_bytes(job, bool(gpus)) for job in jobs), slots))
-    needed += sum(largest((job.needs.filled for job in jobs if buffer_place(job, bool(gpus)) == "auto"), left_out))
-    if needed > (limit := one_of_the_five("dqn_atari").memory_limit()):
-        allowed = f"the machine, container or job allows {limit / 1e9:.1f} GB"
-        advice = "Lower --parallel, or the scripts' --buffer-size or --memory-size."
-        sys.exit(f"error: the sweep and {slots} run(s) at a time need {needed / 1e9:.1f} GB of memory; {allowed}. {advice}")
+    needed += sum(largest(sizes, slots))
+    needed += sum(largest(movable, spilled))
+    limit = one_of_the_five("dqn_atari").memory_limit()
+    if needed > limit:
+        sys.exit(
+            f"error: the sweep and {slots} run(s) at a time need {needed / 1e9:.1f} GB of memory; "
+            f"the machine, container or job allows {limit / 1e9:.1f} GB. "
+            "Lower --parallel, or the scripts' --buffer-size or --memory-size."
+        )
 
 
 def check_job_memory(jobs: Sequence[Job], cluster: Cluster) -> None:
     """For each Slurm job alone. The nodes' GPUs cannot be seen from here, so a buffer that may go there only warns."""
+    is_sized_by_job = cluster.own_options.keys() & sbatch.MEMORY
+    find_shortage = shortage_of_a_job if is_sized_by_job else shortage_of_a_run
+
+    certain = find_shortage(jobs, cluster, spills=False)
+    if certain:
+        sys.exit(f"error: {certain}")
+    possible = find_shortage(jobs, cluster, spills=True)
+    if possible:
+        runs.warn(f"if the GPU has no room for its buffer, {possible}")
+
+
+def shortage_of_a_run(jobs: Sequence[Job], cluster: Cluster, spills: bool) -> str | None:
+    """None if each run fits in --memory-gb."""
     has_gpu = bool(cluster.gpus_of_a_job())
-    if shortage := job_shortage(jobs, cluster, lambda job: host_bytes(job, has_gpu)):
-        sys.exit(f"error: {shortage}")
-    if shortage := job_shortage(jobs, cluster, lambda job: host_bytes(job, has_gpu, ["cpu", "auto"])):
-        runs.warn(f"if the GPU has no room for its buffer, {shortage}")
+    job = max(jobs, key=lambda job: host_bytes(job, has_gpu, spills))
+    needed = host_bytes(job, has_gpu, spills)
+    granted = cluster.memory_gb * 2**30
+    if needed <= granted:
+        return None
+    return (
+        f"a run of {job.label} needs {needed / 1e9:.1f} GB of memory; "
+        f"--memory-gb {cluster.memory_gb} gives a run {granted / 1e9:.1f} GB. "
+        f"Ask for --memory-gb {math.ceil(needed / 2**30)}."
+    )
 
 
-def job_shortage(jobs: Sequence[Job], cluster: Cluster, size: Callable[[Job], float]) -> str | None:
-    """None if every job fits. --memory-gb is for each run, and a size given to --sbatch for all the runs of a job."""
-    if not cluster.own_options.keys() & sbatch.MEMORY:
-        job, granted = max(jobs, key=size), cluster.memory_gb * 2**30
-        needs = f"a run of {job.label} needs {size(job) / 1e9:.1f} GB of memory"
-        advice = f"gives a run {granted / 1e9:.1f} GB. Ask for --memory-gb {math.ceil(size(job) / 2**30)}."
-        return f"{needs}; --memory-gb {cluster.memory_gb} {advice}" if size(job) > granted else None
+def shortage_of_a_job(jobs: Sequence[Job], cluster: Cluster, spills: bool) -> str | None:
+    """None if the runs of each job fit together in the size that was given to --sbatch."""
+    has_gpu = bool(cluster.gpus_of_a_job())
     for pack in pack_alike(jobs, cluster.runs_per_job):
-        needed, limit = sum(map(size, pack)), sbatch.memory_bytes(cluster.request([pack]))
-        if needed > limit:
-            job_of = f"a job of {len(pack)} run(s), such as of {pack[0].label},"
-            return f"{job_of} needs {needed / 1e9:.1f} GB of memory; your sbatch option gives it {limit / 1e9:.1f} GB."
+        needed = sum(host_bytes(job, has_gpu, spills) for job in pack)
+        granted = sbatch.memory_bytes(cluster.request([pack]))
+        if needed > granted:
+            return (
+                f"a job of {len(pack)} run(s), such as of {pack[0].label}, needs {needed / 1e9:.1f} GB of memory; "
+                f"your sbatch option gives it {granted / 1e9:.1f} GB."
+            )
     return None

@@ -36,12 +36,18 @@ class Variant(NamedTuple):
 
 
 def read_variant(entry: str) -> Variant:
-    if not (match := ENTRY.fullmatch(entry.strip())):
-        forms = f"a set ({', '.join(VARIANT_SETS)}) or, in quotes, 'LABEL: SCRIPT FLAGS', as in '{EXAMPLE}'"
-        sys.exit(f"error: --variants takes {forms}; not {entry!r}{suggestion(entry, VARIANT_SETS)}")
+    match = ENTRY.fullmatch(entry.strip())
+    if not match:
+        sys.exit(
+            f"error: --variants takes a set ({', '.join(VARIANT_SETS)}) or, in quotes, 'LABEL: SCRIPT FLAGS', "
+            f"as in '{EXAMPLE}'; not {entry!r}{suggestion(entry, VARIANT_SETS)}"
+        )
+
     label = match["label"].strip()
-    if not label or not label.isprintable() or "/" in label or label.startswith("-"):
-        sys.exit(f"error: --variants: a label is one line of text, with no slash and no leading dash; not {label!r}")
+    if not is_label(label):
+        rule = "a label is one line of text, with no slash and no leading dash"
+        sys.exit(f"error: --variants: {rule}; not {label!r}")
+
     try:
         script, *words = shlex.split(match["command"])
     except ValueError as error:
@@ -49,6 +55,17 @@ def read_variant(entry: str) -> Variant:
     return Variant(label, script, tuple(words))
 
 
+def is_label(text: str) -> bool:
+    """Whether it can be part of a folder's name, and the value of --exp-name."""
+    if "/" in text or text.startswith("-"):
+        return False
+    return bool(text) and text.isprintable()
+
+
 def read_variants(entries: Sequence[str]) -> list[Variant]:
     """Expand the sets."""
-    return [read_variant(entry) for word in entries for entry in VARIANT_SETS.get(word.lower(), [word])]
+    variants: list[Variant] = []
+    for entry in entries:
+        members = VARIANT_SETS.get(entry.lower(), [entry])
+        variants += map(read_variant, members)
+    return variants

@@ -1,67 +1,99 @@
-"""A study's commands, which its study.json remembers. A later command takes from them whatever it leaves out."""
+"""A study's study.json: its table of runs, and where they train."""
 
-import dataclasses
 import json
+import sys
+from collections.abc import Container
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from mmdqn_tools import ALGORITHMS, UserError, runs
-from mmdqn_tools.sweep.history import label_of
-from mmdqn_tools.sweep.job import PER_RUN, Job
-from mmdqn_tools.sweep.plan import Command, plan
+from mmdqn_tools import UserError, grouped, runs
+from mmdqn_tools.sweep.named import Variant
+from mmdqn_tools.sweep.old_study import table_of_commands
+from mmdqn_tools.sweep.slurm.cluster import Cluster
+from mmdqn_tools.sweep.table import Recipe, Run, Table, enter
 
-LABELS = ("algorithms", "variants", "vary")  # the parts of a command that say which labels it trains
+FORMAT = 2  # format 1 lists commands, and has no number
 
 
+@dataclass
+class Options:
+    """The flags of the sweep itself that hold until a command changes them."""
+
+    parallel: int | None = None
+    cluster: Cluster = field(default_factory=Cluster)
+
+
+@dataclass
 class Study:
-    def __init__(self, out: Path) -> None:
-        self.out = out
-        self.commands, self.options = self.read()
-        self.planned: list[Command] = []
-
-    def read(self) -> tuple[list[Command], dict[str, Any]]:
-        """The commands, oldest first, and the latest one's --parallel and flags for a cluster."""
-        path = self.out / "study.json"
-        try:
-            saved = json.loads(path.read_bytes()) if path.exists() else {"commands": [], "options": {}}
-            return [Command(**command) for command in saved["commands"]], dict(saved["options"])
-        except (ValueError, KeyError, TypeError) as error:
-            raise UserError(f"{path} is damaged ({error!r:.100}). Delete it, and type the whole command.") from error
-
-    def commands_for(self, given: dict[str, Any]) -> list[Command]:
-        """Naming no labels means all of the study's, but for those whose folders have all been deleted."""
-        if self.commands and given.keys().isdisjoint(LABELS):
-            present = set(map(label_of, self.out.glob("*__*__*")))
-            kept = [command for command in self.commands if present.intersection(command.labels)]
-            return [dataclasses.replace(command, **given) for command in kept or self.commands[-1:]]
-        labels = {name: given.get(name, []) for name in LABELS}
-        if given.keys().isdisjoint({"algorithms", "variants"}):
-            labels["algorithms"] = list(ALGORITHMS)
-        alike = [command for command in self.commands if all(getattr(command, name) == labels[name] for name in LABELS)]
-        if not self.commands and "games" not in given:
-            raise UserError(f"--games is needed, as {self.out} holds no study.json of an earlier command")
-        return [dataclasses.replace((alike or self.commands or [Command()])[-1], **given | labels)]
-
-    def plan(self, given: dict[str, Any], stop_at: int | None) -> list[Job]:
-        """Where two commands disagree about a label, the later one counts."""
-        jobs = []
-        for command in self.commands_for(given):
-            own = plan(command, self.out, stop_at, inherits_flags="flags" not in given)
-            self.planned.append(dataclasses.replace(command, labels=sorted({job.label for job in own})))
-            jobs += own
-        latest = {job.label: job for job in jobs}
-        same_script = [job for job in jobs if job.code.name == latest[job.label].code.name]
-        agreeing = [job for job in same_script if not job.changes_from(latest[job.label].settings, but=PER_RUN)]
-        return list({job.folder: job for job in agreeing}.values())
-
-    def remember(self, options: dict[str, Any]) -> None:
-        commands, _ = self.read()  # another sweep may have added one meanwhile
-        for new in self.planned:
-            commands = [old for old in commands if not covers(new, old)] + [new]
-        saved = {"commands": [dataclasses.asdict(command) for command in commands], "options": options}
-        self.out.mkdir(parents=True, exist_ok=True)
-        runs.write_atomically(self.out / "study.json", json.dumps(saved, indent=2).encode())
+    table: Table = field(default_factory=dict)
+    options: Options = field(default_factory=Options)
 
 
-def covers(new: Command, old: Command) -> bool:
-    return all(set(getattr(old, name)) <= set(getattr(new, name)) for name in ("labels", "games", "seeds"))
+def entries_of(table: Table) -> list[dict[str, Any]]:
+    """As the file holds the table: one entry for the runs that have one label and one recipe."""
+    entries = []
+    for (label, recipe), alike in grouped(table, lambda run: (run.label, table[run])).items():
+        seeds: dict[str, list[int]] = {}
+        for run in alike:
+            seeds.setdefault(run.env_id, []).append(run.seed)
+        entry = {
+            "label": label,
+            "script": recipe.variant.script,
+            "variant": recipe.variant.label,
+            "variant_flags": recipe.variant.words,
+            "varied": dict(recipe.point),
+            "flags": recipe.flags,
+            "seeds": seeds,
+        }
+        entries.append(entry)
+    return entries
+
+
+def table_of_entries(entries: list[dict[str, Any]]) -> Table:
+    table = {}
+    for entry in entries:
+        variant = Variant(entry["variant"], entry["script"], tuple(entry["variant_flags"]))
+        recipe = Recipe(variant, tuple(entry["varied"].items()), tuple(entry["flags"]))
+        for env_id, seeds in entry["seeds"].items():
+            for seed in seeds:
+                table[Run(entry["label"], env_id, int(seed))] = recipe
+    return table
+
+
+def options_of(saved: dict[str, Any]) -> Options:
+    cluster = Cluster(**saved["cluster"])
+    return Options(saved["parallel"], replace(cluster, sbatch=tuple(cluster.sbatch)))
+
+
+def read_study(out: Path) -> Study:
+    """Empty if the folder has no study.json."""
+    path = out / "study.json"
+    if not path.exists():
+        return Study()
+
+    try:
+        saved = json.loads(path.read_bytes())
+        number = saved.get("format", 1)
+        if number > FORMAT:
+            sys.exit(f"error: {path} has format {number}, which is newer than this tool's {FORMAT}")
+        if number == 1:
+            table = table_of_commands(saved["commands"], out)
+        else:
+            table = table_of_entries(saved["runs"])
+        return Study(table, options_of(saved["options"]))
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise UserError(f"{path} is damaged ({error!r:.100}). Delete it, and type the whole command.") from error
+
+
+def update_study(out: Path, rows: Table, dropped: Container[Run], options: Options) -> None:
+    """Enter a command's rows. The file is read again, as another sweep may have added its own meanwhile."""
+    saved = read_study(out)
+    table = {run: recipe for run, recipe in saved.table.items() if run not in dropped}
+    enter(table, rows, out)
+    if Study(table, options) == saved:
+        return
+
+    content = {"format": FORMAT, "options": asdict(options), "runs": entries_of(table)}
+    out.mkdir(parents=True, exist_ok=True)
+    runs.write_atomically(out / "study.json", json.dumps(content, indent=2).encode())

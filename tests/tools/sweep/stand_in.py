@@ -12,6 +12,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 VERSION = "first"  # which a test edits, and which each start adds to the file `versions`
+FORMAT_VERSION = 2
 FREE_FLAGS = {"saving_seconds"}
 
 
@@ -57,7 +58,7 @@ def main(flags):
         note("saved")
         sys.exit(128 + received[0])
     paused = "--stop-at" in flags
-    config = {"format_version": 2, "script": Path(__file__).stem, "script_hash": Path(__file__).parent.name}
+    config = {"format_version": FORMAT_VERSION, "script": Path(__file__).stem, "script_hash": Path(__file__).parent.name}
     config |= {"args": asdict(Args(flags["--exp-name"], flags["--env-id"], int(flags["--seed"]), str(folder)))}
     config |= {"finished": not paused, "paused": paused}
     (folder / "checkpoint.pt").touch()

@@ -17,7 +17,8 @@ from mmdqn_tools import runs
 from mmdqn_tools.games import GAME_SETS
 from mmdqn_tools.report.command import Args as ReportArgs
 from mmdqn_tools.report.command import report
-from mmdqn_tools.sweep import command, local, plan
+from mmdqn_tools.sweep import command, local
+from mmdqn_tools.sweep.request import env_ids
 
 NUMBERS = ",".join(map(str, range(1, 1000)))
 TINY = "--no-cuda --buffer-size 100 --batch-size 2 --learning-starts 50 --train-frequency 50 --start-e 1 --end-e 1"
@@ -37,15 +38,17 @@ def dry_run(words, capsys):
 def test_the_whole_study_is_planned(capsys):
     commands, totals = dry_run("--games atari57 ElevatorAction 'beam rider'", capsys)
     assert len(set(commands)) == len(commands) == 58 * 5 * 4
-    assert "11,600,000,000 steps" in totals and "0.99 GB" in totals
+    assert "11,600,000,000 steps" in totals
+    assert "0.99 GB" in totals
 
 
 def test_game_sets():
-    sizes = {name: len(plan.env_ids([name])) for name in GAME_SETS}
+    sizes = {name: len(env_ids([name])) for name in GAME_SETS}
     assert sizes == dict(figure4=6, paper14=14, atari5=5, atari10=10, atari100k=26, atari57=57)
-    five, ten, small, usual = (set(plan.env_ids([name])) for name in ("Atari-5", "Atari-10", "Atari-100k", "atari57"))
-    assert five < ten < usual and small < usual
-    assert plan.env_ids(["pong", "ALE/Pong-v5"]) == ["PongNoFrameskip-v4", "ALE/Pong-v5"]
+    five, ten, small, usual = (set(env_ids([name])) for name in ("Atari-5", "Atari-10", "Atari-100k", "atari57"))
+    assert five < ten < usual
+    assert small < usual
+    assert env_ids(["pong", "ALE/Pong-v5"]) == ["PongNoFrameskip-v4", "ALE/Pong-v5"]
 
 
 def test_flags_and_ablations_go_to_the_scripts_that_take_them(capsys):
@@ -118,7 +121,7 @@ def test_runs_share_the_gpus_and_only_those_that_would_take_every_core_are_given
     monkeypatch.setattr(local, "usable_cores", lambda: 9)
     monkeypatch.setattr(command, "check_memory", lambda *_: None)
     Path("mine.py").write_text(
-        Path(STAND_IN).read_text().replace("accept_code_change", "other" if format_1 else "accept_code_change")
+        Path(STAND_IN).read_text().replace("FORMAT_VERSION = 2", "FORMAT_VERSION = 1" if format_1 else "FORMAT_VERSION = 2")
     )
     release()
     assert sweep(f"--algorithms mine.py --games Pong --parallel 4 -- {flags}") == 0
@@ -146,7 +149,8 @@ def test_a_crash_is_reported_with_its_cause(code, cause, capsys):
     (folder / "train.log").write_text("error: of an earlier start\n")
     assert sweep(f"--algorithms {STAND_IN} --games Pong --seeds 1") == 1
     assert f"FAILED   {folder.name}: {cause}\n" in capsys.readouterr().out
-    assert (folder / "failure.txt").read_text() == f"{cause}\n" and runs.failure(folder) == cause
+    assert (folder / "failure.txt").read_text() == f"{cause}\n"
+    assert runs.failure(folder) == cause
 
 
 def test_a_bare_name_is_never_a_file_of_the_current_folder(capsys):
@@ -165,15 +169,20 @@ def test_from_a_sweep_with_a_failure_to_its_report(capsys):
     words += f" -- {TINY} --total-timesteps 400"
     assert sweep(words) == 1
     errors = capsys.readouterr().err
-    assert f"{broken}/train.log" in errors and "damaged" in errors and "mm_dqn" not in errors
+    assert f"{broken}/train.log" in errors
+    assert "damaged" in errors
+    assert "mm_dqn" not in errors
 
     assert "checkpoint.pt is damaged" in runs.failure(broken)
     (broken / "checkpoint.pt").unlink()
     assert sweep(words) == 0
     printed = capsys.readouterr().out
-    assert "1 already finished" in printed and printed.count("started") == 1 and not (broken / "failure.txt").exists()
+    assert "1 already finished" in printed
+    assert printed.count("started") == 1
+    assert not (broken / "failure.txt").exists()
     for path in (broken / "config.json", broken / "planned.json"):
-        assert str(Path.cwd()) not in path.read_text() and str(ROOT) not in path.read_text()
+        assert str(Path.cwd()) not in path.read_text()
+        assert str(ROOT) not in path.read_text()
     assert config(broken)["args"]["run_dir"] == str(broken)
     with pytest.raises(SystemExit, match="started with --gamma 0.99"):
         sweep(f"{words} --gamma 0.5")
@@ -196,10 +205,13 @@ def test_ctrl_c_checkpoints_the_running_jobs_and_leaves_no_process():
     finally:
         process.send_signal(signal.SIGINT)
     errors = process.communicate(timeout=120)[1]
-    assert process.returncode == 130 and errors.strip() == "Stopped. Repeat the command to resume."
-    assert len(children) == 6 and not any(child.is_running() for child in children)
+    assert process.returncode == 130
+    assert errors.strip() == "Stopped. Repeat the command to resume."
+    assert len(children) == 6
+    assert not any(child.is_running() for child in children)
     seeds = [json.loads(path.with_name("config.json").read_text())["args"]["seed"] for path in Path("out").glob("*/*.pt")]
-    assert sorted(seeds) == [1, 2] and not list(Path("out").glob("*/failure.txt"))
+    assert sorted(seeds) == [1, 2]
+    assert not list(Path("out").glob("*/failure.txt"))
     planned = json.loads(Path("out/PongNoFrameskip-v4__dqn_atari__3/planned.json").read_text())
     assert planned["script"] == "dqn_atari"
     flags = dict(env_id="PongNoFrameskip-v4", exp_name="dqn_atari", seed=3, total_timesteps=10**7, stop_at=None)

@@ -89,7 +89,8 @@ def test_a_script_that_has_trained_nothing_is_simply_mended(edit):
     assert sweep("--seeds 1") == 1
     (folder(1) / "fail").unlink()
     edit("second")
-    assert sweep("--seeds 1") == 0 and versions() == {1: ["first", "second"]}
+    assert sweep("--seeds 1") == 0
+    assert versions() == {1: ["first", "second"]}
 
 
 def paused_and_edited(old, new):
@@ -101,7 +102,8 @@ def paused_and_edited(old, new):
 
 def test_a_run_keeps_its_own_defaults_and_takes_only_its_own_flags(capsys):
     paused_and_edited("total_timesteps: int = 100", "total_timesteps: int = 700\n    width: int = 1")
-    assert sweep("--seeds 1 --dry-run") == 0 and "# 100 steps in total" in capsys.readouterr().out
+    assert sweep("--seeds 1 --dry-run") == 0
+    assert "# 100 steps in total" in capsys.readouterr().out
     with pytest.raises(SystemExit, match="does not take --width"):
         sweep("--seeds 1 -- --width 2")
     with pytest.raises(SystemExit, match=r"--total-timesteps 100 \(now 700\)"):
@@ -137,12 +139,15 @@ def test_a_run_that_outlived_its_sweep_holds_its_label_and_is_watched_to_its_end
 
         monkeypatch.setattr(local.Progress, "refresh", meanwhile)
         assert sweep("--seeds 1") == 0
-    assert "finished" in capsys.readouterr().out and not versions() and runs.failure(folder(1)) is None
+    assert "finished" in capsys.readouterr().out
+    assert not versions()
+    assert runs.failure(folder(1)) is None
 
 
 def test_a_corrected_comment_adds_seeds_to_the_label(capsys):
     paused_and_edited("which a test edits", "which tests edit")
-    assert sweep("--seeds 1 2") == 0 and not capsys.readouterr().err
+    assert sweep("--seeds 1 2") == 0
+    assert not capsys.readouterr().err
     assert versions() == {1: ["first"] * 2, 2: ["first"]}
 
 
@@ -152,7 +157,8 @@ def test_the_released_versions_of_the_five_count_as_the_installed_one(capsys):
     record(3, checkpoint=True)
     assert sweep("--algorithms dqn_atari --seeds 0 1 2 3 4 --dry-run") == 0
     printed = capsys.readouterr()
-    assert printed.out.count(str(ROOT / "dqn_atari.py")) == 5 and not printed.err
+    assert printed.out.count(str(ROOT / "dqn_atari.py")) == 5
+    assert not printed.err
 
 
 def test_the_single_file_of_format_1_is_run_under_the_script_s_own_name():
@@ -162,7 +168,9 @@ def test_the_single_file_of_format_1_is_run_under_the_script_s_own_name():
     shutil.rmtree(folder(1) / "code")
     (folder(1) / "planned.json").unlink()
     (folder(1) / "config.json").write_text(json.dumps(config(folder(1)) | {"format_version": 1}))
-    assert sweep("--seeds 1") == 0 and versions() == {1: ["first"] * 2} and config(folder(1))["script"] == "mine"
+    assert sweep("--seeds 1") == 0
+    assert versions() == {1: ["first"] * 2}
+    assert config(folder(1))["script"] == "mine"
 
 
 @pytest.mark.slow
@@ -177,7 +185,8 @@ def test_a_variant_of_format_1_continues_with_its_own_copy():
     assert sweep(f"--seeds 1 -- {flags}") == 0
     after = config(folder(1))
     assert (after["finished"], after["script_hash"], after["earlier_setups"]) == (True, first, [])
-    assert "from step 30" in (folder(1) / "train.log").read_text() and after["args"]["run_dir"] == str(folder(1))
+    assert "from step 30" in (folder(1) / "train.log").read_text()
+    assert after["args"]["run_dir"] == str(folder(1))
 
 
 @pytest.mark.slow
@@ -206,7 +215,8 @@ def test_a_module_that_is_reached_through_sys_path_is_kept_like_any_other(monkey
     reach_layers("append(")
     assert sweep("--seeds 1 --stop-at 50") == 0
     Path("elsewhere/layers.py").write_text("VERSION = 'second, and longer'")
-    assert sweep("--seeds 1") == 0 and versions() == {1: ["first"] * 2}
+    assert sweep("--seeds 1") == 0
+    assert versions() == {1: ["first"] * 2}
 
 
 def test_a_module_that_would_hide_its_copy_is_refused_at_the_start(monkeypatch):
@@ -224,6 +234,14 @@ def test_a_variant_of_format_1_is_held_to_the_modules_that_the_sweep_kept(capsys
     assert sweep("--seeds 1 --stop-at 50") == 0
     as_format_1 = {"format_version": 1, "script_hash": file_hash(Path("mine.py"))}
     (folder(1) / "config.json").write_text(json.dumps(config(folder(1)) | as_format_1))
-    assert sweep("--seeds 1 2 --dry-run") == 0 and "has changed" not in capsys.readouterr().err
+    assert sweep("--seeds 1 2 --dry-run") == 0
+    assert "has changed" not in capsys.readouterr().err
     Path("layers.py").write_text("VERSION = 'second, and longer'")
-    assert sweep("--seeds 1") == 0 and versions() == {1: ["first"] * 2}
+    assert sweep("--seeds 1") == 0
+    assert versions() == {1: ["first"] * 2}
+
+
+def test_a_comment_does_not_make_a_script_of_format_2_judge_its_code_by_meaning(capsys):
+    paused_and_edited("which a test edits", "no CODE_VERSION, but one which a test edits")
+    assert sweep("--seeds 1 --dry-run") == 0
+    assert f"{folder(1)}/code/" in capsys.readouterr().out

@@ -81,7 +81,8 @@ def test_the_hours_are_those_of_the_whole_schedule(scratch, capsys):
     greedy_steps = 2_500_000 * 0.5 / 2 + 7_500_000 * 0.5
     seconds = 10_000_000 * STEP + greedy_steps * GREEDY + 7_000_000 / 20 * UPDATE + 7_000_000 / 200 * 4 * COPY
     assert hours_in(" ".join(comments(capsys))) == pytest.approx([seconds / 3600] * 3, rel=0.03)
-    assert not Path("out").exists() and not list(scratch.glob("tmp*"))
+    assert not Path("out").exists()
+    assert not list(scratch.glob("tmp*"))
 
 
 @pytest.mark.slow
@@ -91,7 +92,8 @@ def test_rollouts_are_measured_side_by_side(capsys):
     assert sweep(f"--algorithms {script} --games Pong Qbert --seeds 1 2 --parallel 2 --measure-seconds 1 -- {flags}") == 0
     run = 10_000_000 * (STEP / 2 + 2 * UPDATE / 8) / 3600
     lines = comments(capsys)
-    assert "on Pong, Qbert" in lines[1] and hours_in(" ".join(lines)) == pytest.approx([run, 4 * run, 2 * run], rel=0.01)
+    assert "on Pong, Qbert" in lines[1]
+    assert hours_in(" ".join(lines)) == pytest.approx([run, 4 * run, 2 * run], rel=0.01)
 
 
 @pytest.fixture
@@ -133,7 +135,8 @@ def test_only_the_steps_still_to_do_are_counted(measured, capsys):
 )
 def test_the_runs_are_measured_and_scheduled_as_the_sweep_would(measured, words, places, totals, capsys):
     assert sweep(f"--algorithms dqn_atari pqn_atari --games Pong {words}") == 0
-    assert len(measured) == 2 and measured[0] == places
+    assert len(measured) == 2
+    assert measured[0] == places
     assert hours_in(" ".join(comments(capsys))) == [109, 437, 50.1, 200, *totals]
 
 
@@ -152,7 +155,8 @@ def test_a_script_that_fails_is_quoted_and_the_others_are_ended(scratch):
     )
     with pytest.raises(SystemExit, match="faulty ended before it was measured: AssertionError: my fault"):
         sweep("--algorithms faulty.py --games Pong --parallel 2 -- --no-cuda --buffer-size 500")
-    assert not list(scratch.glob("tmp*")) and not any("faulty" in " ".join(p.cmdline()) for p in psutil.Process().children())
+    assert not list(scratch.glob("tmp*"))
+    assert not any("faulty" in " ".join(p.cmdline()) for p in psutil.Process().children())
 
 
 @pytest.mark.slow
@@ -165,5 +169,7 @@ def test_ctrl_c_leaves_nothing_behind(scratch):
             children = psutil.Process(process.pid).children(recursive=True)
         finally:
             process.send_signal(signal.SIGINT)
-    assert process.returncode == 130 and len(children) >= 3 and not list(scratch.glob("tmp*"))
+    assert process.returncode == 130
+    assert len(children) >= 3
+    assert not list(scratch.glob("tmp*"))
     assert not psutil.wait_procs(children, timeout=60)[1]

@@ -53,14 +53,15 @@ def test_runs_that_do_not_fit_are_refused(machine, host_gb, gpu_gb, words, cause
     started = machine(host_gb, gpu_gb)
     with pytest.raises(SystemExit, match=cause):
         sweep(words)
-    assert not started and not Path("out").exists()
+    assert not started
+    assert not Path("out").exists()
 
 
 @pytest.mark.parametrize(
     "host_gb, gpu_gb, words, warning",
     [
         (20, [], "--parallel 2", ""),
-        (20, [], "--parallel 4 -- --total-timesteps 200000", ""),  # a short run never fills its buffer
+        (20, [], "--parallel 4 -- --total-timesteps 200000 --learning-starts 10000", ""),  # a short run never fills its buffer
         (8, [24, 24], "--parallel 4", ""),
         (30, [24], "--parallel 4", "need 34.2 GB of GPU 0, which has 24.0 GB free. Up to 2 buffer(s) will stay in host"),
         (30, [24, 12], "--parallel 4", "of GPU 1, which has 12.0 GB free. Up to 1 buffer(s)"),
@@ -75,9 +76,11 @@ def test_runs_that_do_not_fit_are_refused(machine, host_gb, gpu_gb, words, cause
 )
 def test_runs_that_fit_are_started(machine, host_gb, gpu_gb, words, warning, capsys):
     started = machine(host_gb, gpu_gb)
-    assert sweep(words) == 0 and len(started) == 4
+    assert sweep(words) == 0
+    assert len(started) == 4
     errors = capsys.readouterr().err
-    assert warning in errors and errors.count("warning") == bool(warning)
+    assert warning in errors
+    assert errors.count("warning") == bool(warning)
 
 
 def test_a_script_that_does_not_declare_its_memory_is_estimated(machine):
@@ -101,7 +104,8 @@ def test_each_gpu_is_asked_on_its_own(monkeypatch):
 
 
 def test_envpool_s_ids_are_accepted(capsys):
-    assert sweep("--games Breakout-v5 --dry-run") == 0 and "--env-id Breakout-v5" in capsys.readouterr().out
+    assert sweep("--games Breakout-v5 --dry-run") == 0
+    assert "--env-id Breakout-v5" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

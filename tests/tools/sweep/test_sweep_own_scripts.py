@@ -1,4 +1,4 @@
-"""Sweeps of a user's own scripts, and what the sweep says before it starts."""
+"""Sweeps of a user's own scripts."""
 
 from pathlib import Path
 
@@ -30,21 +30,6 @@ def test_runs_whose_checkpoints_are_gone_are_named_and_nothing_starts(mode):
     assert sweep("--algorithms dqn_atari --seeds 1 4 5 --dry-run") == 0
 
 
-@pytest.mark.parametrize(
-    "flags, warnings",
-    [
-        ("--total-timesteps 100000", ["over half of 16 run(s), as with 80,000 of 100,000 steps"]),
-        ("--total-timesteps 50000", ["will learn nothing"]),
-        ("--total-timesteps 160000", []),
-        ("--stop-at 100000", []),
-    ],
-)
-def test_a_late_start_of_learning_brings_one_warning(flags, warnings, capsys):
-    assert sweep(f"--dry-run -- {flags}") == 0
-    lines = capsys.readouterr().err.splitlines()
-    assert all(words in line for words, line in zip(warnings, lines, strict=True))
-
-
 def test_a_variant_with_a_neighbour_a_tuple_and_a_path_is_swept_and_continued(capsys):
     Path("ideas").mkdir()
     Path("ideas/losses_of_a_sweep.py").write_text("from torch.nn.functional import huber_loss as huber\n")
@@ -57,7 +42,8 @@ def test_a_variant_with_a_neighbour_a_tuple_and_a_path_is_swept_and_continued(ca
 
     words = f"--algorithms ideas/mine.py --seeds 1 --vary 'betas=0.5 0.9' notes=a/b.txt -- {TINY}"
     assert sweep(words) == 0
-    assert config(folder)["finished"] and "from step 30" in (folder / "train.log").read_text()
+    assert config(folder)["finished"]
+    assert "from step 30" in (folder / "train.log").read_text()
     assert "has changed" not in capsys.readouterr().err
     with pytest.raises(SystemExit, match=r"--betas \[0.5, 0.9\] \(now \[0.5, 0.8\]\). Restore"):
         sweep(f"--seeds 1 --variants '{own['exp_name']}: ideas/mine.py --betas 0.5 0.8 --notes a/b.txt' -- {TINY}")

@@ -11,10 +11,9 @@ from pathlib import Path
 
 import pytest
 from support import ROOT, wait_for
-from sweep_support import STAND_IN, events, release, status_of
+from sweep_support import STAND_IN, events, release, stand_in_job, status_of
 
 from mmdqn_tools.sweep import local
-from mmdqn_tools.sweep.plan import Command, plan
 from mmdqn_tools.sweep.progress import Progress
 
 TINY = "--no-cuda --buffer-size 100 --batch-size 2 --learning-starts 50 --train-frequency 50 --total-timesteps 120"
@@ -52,7 +51,7 @@ def test_a_later_stop_or_none_continues_a_paused_run(sweep):
 
 def test_only_a_checkpoint_at_or_past_an_early_stop_is_a_pause():
     def job(stop_at):
-        return plan(Command([STAND_IN], games=["Pong"], seeds=[1]), Path("out"), stop_at)[0]
+        return stand_in_job(stop_at)
 
     first = job(50)
     first.folder.mkdir(parents=True)
@@ -74,7 +73,7 @@ def test_the_totals_of_a_dry_run(sweep):
     assert "80,000,000 steps in total." in whole and "up to 2.0 GB" in whole and "paused" not in whole
     assert "final models: up to 0.06 GB" in whole  # 8 of 7.2 MB
     assert "snapshots: up to 1.50 GB" in whole  # 4 seeds, 4 files each, of 12 networks and of 1
-    assert sweep("--algorithms mm_dqn_atari pqn_atari --dry-run --stop-at 20000000").count("80,000,000 steps") == 1
+    assert sweep("--algorithms mm_dqn_atari pqn_atari --dry-run --stop-at 20000000").count("80,000,000 steps in") == 1
     paused = sweep("--algorithms mm_dqn_atari --dry-run --stop-at 500000 -- --save-every 200000")
     assert paused.count("--stop-at 500000") == 4 and "2,000,000 steps in total." in paused and "final" not in paused
     assert "4 paused run(s) keep up to 2.2 GB" in paused and "up to 2.7 GB" in paused  # 0.54 GB each, and one replaced

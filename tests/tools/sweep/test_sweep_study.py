@@ -24,7 +24,8 @@ def planned(words, capsys):
 def test_out_alone_resumes_the_study_and_seeds_or_games_add_to_it(capsys):
     release()
     assert status_of(f"{FIRST} --stop-at 50 -- --saving-seconds 0") == 0
-    assert status_of("--out out") == 0 and events().count("end 1") == events().count("end 2") == 2
+    assert status_of("--out out") == 0
+    assert events().count("end 1") == events().count("end 2") == 2
     assert status_of("--out out --seeds 5") == 0
     assert [config(folder)["finished"] for folder in Path("out").glob("*__*")] == [True] * 3
     commands = planned("--games Qbert", capsys)
@@ -53,7 +54,8 @@ def test_a_run_that_another_command_finished_with_other_flags_is_no_success(monk
         return start(launch, *arguments, **options)
 
     monkeypatch.setattr(local, "Process", start)
-    assert status_of(f"{FIRST} --seeds 1") == 1 and "trained it with other flags" in capsys.readouterr().out
+    assert status_of(f"{FIRST} --seeds 1") == 1
+    assert "trained it with other flags" in capsys.readouterr().out
 
 
 def test_a_varied_path_gives_no_folders_name_to_a_label(capsys):
@@ -61,7 +63,8 @@ def test_a_varied_path_gives_no_folders_name_to_a_label(capsys):
         "--algorithms dqn_atari --games Pong --seeds 1 --vary load-model=../home/ada/m.pt,../home/bob/m.pt", capsys
     )
     labels = {words[words.index("--exp-name") + 1] for words in commands}
-    assert len(labels) == 2 and all("=m.pt" in label and "home" not in label for label in labels)
+    assert len(labels) == 2
+    assert all("=m.pt" in label and "home" not in label for label in labels)
 
 
 def test_a_variant_may_import_the_tools_and_lie_beside_a_time_py(capsys):
@@ -86,7 +89,5 @@ def test_an_accepted_change_that_was_killed_before_its_checkpoint_resumes(undone
         edited(dqn_atari, "mine")
     assert status_of("--out out") == 0
     (folder,) = Path("out").glob("*__*")
-    assert (
-        runs.read_config(folder)["finished"]
-        and len(json.loads((folder / "config.json").read_text())["earlier_setups"]) != undone
-    )
+    assert runs.read_config(folder)["finished"]
+    assert len(json.loads((folder / "config.json").read_text())["earlier_setups"]) != undone

@@ -114,7 +114,7 @@ def test_shared_jobs_of_any_sizes_keep_parallel_and_start_each_run_once(site, li
 
 
 def test_the_runs_of_a_job_are_of_one_label_where_they_can_be(site):
-    assert sweep(5, "--variants", f"other: {STAND_IN}", "--runs-per-job", "2", "--no-wait") == 0
+    assert sweep(5, "--variants", f"other: {STAND_IN} --saving-seconds 1", "--runs-per-job", "2", "--no-wait") == 0
     packs = [[job.label[0] + str(job.settings["seed"]) for job in pack] for pack in site.tasks.values()]
     assert packs == [["s0", "s1"], ["o0", "o1"], ["s2", "s3"], ["o2", "o3"], ["s4", "o4"]]
 
