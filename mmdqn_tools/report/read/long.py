@@ -1,121 +1,190 @@
 """Read a table with a row for each run, or for each run and step."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from statistics import fmean
+
+import pandas as pd
 
 from mmdqn_tools import UserError, grouped
-from mmdqn_tools.games import spelling_key, sticky_actions
 from mmdqn_tools.report.notes import Note
-from mmdqn_tools.report.read.names import MEANS, WHOLE_LABELS, is_mean, is_summary, not_algorithms, words
+from mmdqn_tools.report.read import derived
+from mmdqn_tools.report.read.entries import Entry, doubt_note, first_repeat, score_digits, stray_note, summary_note
+from mmdqn_tools.report.read.names import MEANS, WHOLE_LABELS, has_any, is_mean, is_summary, suspicions
 from mmdqn_tools.report.result import refuse_too_many
-from mmdqn_tools.spreadsheet import NO_SCORE, NamedRow
+from mmdqn_tools.spreadsheet import NamedRow, is_blank, number_or_nan
 
 COLUMNS = ("game", "algorithm", "seed", "score")
 STEP_COLUMN = re.compile(r"_?((global|env|agent|training|total|time)_?)?(time)?steps?")
 OTHER_CLOCKS = set("frame frames iteration iter epoch episode update checkpoint step steps timestep timesteps".split())
+DRESSED_SEED = re.compile(r"^0*(\d+?)([.,]0{1,2})?$")  # 01 and 1.0 are seed 1
 
 
-class Record(NamedTuple):
-    """One score of a table of any shape, still as text."""
-
-    line: int
-    game: str
-    algorithm: str
-    seed: str
-    score: str
-    step: str = ""
-    spread: str = ""
-
-    def cell(self) -> tuple[str, str]:
-        return spelling_key(self.game) or self.game, self.algorithm.casefold()
-
-    def run(self) -> tuple:
-        return *self.cell(), self.seed, sticky_actions(self.game)
+def refuse_repeated_columns(header: list[str]) -> None:
+    for column in COLUMNS:
+        if header.count(column) > 1:
+            raise UserError(f"it has more than one column named {column}")
 
 
-def summary_note(name: str, line: int, *labels: str) -> Note:
-    named = ", ".join(filter(None, labels))
-    return Note(f"{name}, line {line}, is left out: it sums up other rows ({named}).", "summary rows")
+def step_column(header: list[str]) -> str:
+    """The name of the column of steps, which a table need not have."""
+    candidates = [column for column in header if STEP_COLUMN.fullmatch(column)]
+    if len(candidates) == 1:
+        return candidates[0]
+    if candidates and candidates.count("step") != 1:
+        advice = "name only the right one step"
+        raise UserError(f"it has more than one column of steps ({', '.join(candidates)}); {advice}")
+    return "step"
 
 
-def stray_note(name: str, line: int, cells: list[str]) -> Note:
-    text = " ".join(filter(None, cells))
-    return Note(f"{name}, line {line}, is no row of the table and is left out.", "lines outside a table", text)
+def entry_of(row: NamedRow, step_name: str) -> Entry:
+    seed = DRESSED_SEED.sub(r"\1", row.cells.get("seed", "1"))
+    step = row.cells.get(step_name, "")
+    return Entry(row.line, row.cells["game"], row.cells["algorithm"], seed, row.cells["score"], step)
 
 
-def sums_up_cells(record: Record) -> bool:
-    """Over games, steps or algorithms. An algorithm may be called Mean or Max, but then its rows have real seeds."""
-    if is_summary(record.game) or is_summary(record.step):
+def missing_labels(entry: Entry) -> list[str]:
+    labels = {"game": entry.game, "algorithm": entry.algorithm, "seed": entry.seed}
+    return [column for column, label in labels.items() if not label]
+
+
+def sums_up_rows(entry: Entry) -> bool:
+    """Over games or steps. An algorithm may be called Mean, so its name counts only in a row that lacks a label."""
+    if is_summary(entry.game) or is_summary(entry.step):
         return True
-    if not (record.game and record.algorithm and record.seed):
-        return is_summary(record.algorithm) or is_summary(record.seed)
-    return record.algorithm.casefold() in MEANS | WHOLE_LABELS and is_summary(record.seed)
+    if missing_labels(entry):
+        return is_summary(entry.algorithm) or is_summary(entry.seed)
+    return False
 
 
-def records_of(name: str, header: list[str], rows: Iterable[NamedRow], notes: list[str]) -> Iterator[Record]:
+def no_score_note(name: str, entry: Entry) -> Note:
+    run = f"{entry.algorithm} on {entry.game}, seed {entry.seed}"
+    if entry.step:
+        run += f", step {entry.step}"
+    return Note(f"No score, so left out: {run} ({name}, line {entry.line}).", "rows without a score")
+
+
+def entries_of(name: str, header: list[str], rows: Iterable[NamedRow], notes: list[str]) -> list[Entry]:
     """The rows that name a game, an algorithm and a seed, and have a score."""
-    steps = [column for column in header if STEP_COLUMN.fullmatch(column)]
-    if repeated := [column for column in COLUMNS if header.count(column) > 1]:
-        raise UserError(f"it has more than one column named {repeated[0]}")
-    if len(steps) > 1 and steps.count("step") != 1:
-        raise UserError(f"it has more than one column of steps ({', '.join(steps)}); name only the right one step")
-    step_name = "step" if "step" in steps or not steps else steps[0]
+    refuse_repeated_columns(header)
+    step_name = step_column(header)
+
+    entries = []
     runs = set()
-    for line, row in rows:
-        named, cells = {"seed": "1"} | row, list(row.values())
-        game, algorithm, seed, score, step = (named.get(column, "") for column in (*COLUMNS, step_name))
-        seed = re.sub(r"^0*(\d+?)([.,]0{1,2})?$", r"\1", seed)  # 01 and 1.0 are seed 1
-        record = Record(line, game, algorithm, seed, score, step)
-        runs.add((game, algorithm, seed))
+    for row in rows:
+        entry = entry_of(row, step_name)
+        runs.add((entry.game, entry.algorithm, entry.seed))
         refuse_too_many(len(runs), "runs")
-        if sum(map(bool, cells)) <= 1:
-            notes.append(stray_note(name, line, cells))
-        elif sums_up_cells(record):
-            notes.append(summary_note(name, line, game, algorithm, seed))
-        elif empty := [column for column in COLUMNS[:3] if not named.get(column)]:
-            raise UserError(f"line {line}: no {' and no '.join(empty)}")
-        elif score.casefold() in NO_SCORE:
-            run = f"{algorithm} on {game}, seed {seed}" + (f", step {step}" if step else "")
-            notes.append(Note(f"No score, so left out: {run} ({name}, line {line}).", "rows without a score"))
+
+        filled = [cell for cell in row.cells.values() if cell]
+        missing = missing_labels(entry)
+        if len(filled) <= 1:
+            notes.append(stray_note(name, row.line, filled))
+        elif sums_up_rows(entry):
+            notes.append(summary_note(name, row.line, entry.game, entry.algorithm, entry.seed))
+        elif missing:
+            raise UserError(f"line {row.line}: no {' and no '.join(missing)}")
+        elif is_blank(entry.score):
+            notes.append(no_score_note(name, entry))
         else:
-            yield record
+            entries.append(entry)
+    return entries
 
 
-def without_summaries(name: str, records: Sequence[Record], notes: list[str]) -> Iterator[Record]:
+def real_seeds(labels: set[str]) -> set[str]:
     """A seed is none if it names a statistic, or is a plain word among numbers, as such a name is in any language."""
-    runs = {}
-    for cell, own in grouped(records, Record.cell).items():
-        labels = {record.seed for record in own}
-        numbered = any(label.isdigit() for label in labels)
-        real = {label for label in labels if not is_summary(label) and (re.search(r"\d", label) or not numbered)}
-        runs[cell] = real or set(sorted(filter(is_mean, labels))[:1])  # a published mean may stand alone
-    for record in records:
-        if record.seed in runs[record.cell()]:
-            yield record
-        else:
-            notes.append(summary_note(name, record.line, record.game, record.algorithm, record.seed))
+    seeds = {label for label in labels if not is_summary(label)}
+    if any(label.isdigit() for label in labels):
+        seeds = {label for label in seeds if re.search(r"\d", label)}
+    if seeds:
+        return seeds
+
+    means = [label for label in labels if is_mean(label)]  # a published mean may stand alone
+    return {min(means)} if means else set()
 
 
-def first_repeat(records: Iterable[Record]) -> str | None:
-    """The first two lines that give one run's score at one step."""
-    lines: dict[tuple, int] = {}
-    for record in records:
-        first = lines.setdefault((record.run(), record.step), record.line)
-        if first != record.line:
-            return f"lines {first} and {record.line} are both of {record.algorithm} on {record.game}"
-    return None
+def summaries_of_seeds(entries: Sequence[Entry]) -> set[Entry]:
+    summaries: set[Entry] = set()
+    for cell in grouped(entries, Entry.cell_key).values():
+        seeds = real_seeds({entry.seed for entry in cell})
+        summaries.update(entry for entry in cell if entry.seed not in seeds)
+    return summaries
 
 
-def read_long(name: str, header: list[str], rows: Iterable[NamedRow], notes: list[str]) -> list[Record]:
-    records = list(without_summaries(name, list(records_of(name, header, rows, notes)), notes))
-    clocks = [column for column in header if OTHER_CLOCKS.intersection(words(column))]
-    mostly_repeats = len(records) > 1.5 * len({(record.run(), record.step) for record in records})
-    if clocks and mostly_repeats and not any(record.step for record in records):
-        advice = "For learning curves, give agent steps (4 frames each) in a column named step"  # no factor is certain
-        raise UserError(f"{first_repeat(records)}, perhaps at another {clocks[0]}. {advice}")
-    if "seed" not in header and (repeat := first_repeat(records)):
-        raise UserError(f"{repeat}. Number runs in a column named seed, and the points of a curve in one named step")
-    if doubtful := not_algorithms(list(dict.fromkeys(record.algorithm for record in records))):
-        notes.append(f"{name}: ranked like any algorithm, unless --algorithms names the others: {', '.join(doubtful)}.")
-    return records
+def may_sum_up_algorithms(entry: Entry) -> bool:
+    """As 'Pong,Average,all,19' may. But it may also be the published mean of an algorithm that is called so."""
+    return entry.algorithm.casefold() in MEANS | WHOLE_LABELS and is_summary(entry.seed)
+
+
+def is_summary_of(entry: Entry, others: Sequence[Entry], mark: str) -> bool:
+    """Whether its score is what its name says of the other runs, or of the other algorithms' means."""
+    run_scores = []
+    means = []
+    for seeds in grouped(others, Entry.cell_key).values():
+        scores = [number_or_nan(score_digits(seed.score), mark) for seed in seeds]
+        run_scores += scores
+        means.append(fmean(scores))
+
+    given = derived.numbers_in([entry.score], mark)
+    pools = [pd.DataFrame([pool], dtype=float) for pool in (run_scores, means)]
+    return any(derived.is_summary_of(entry.algorithm, given, pool) for pool in pools)
+
+
+def summaries_of_algorithms(entries: Sequence[Entry]) -> set[Entry]:
+    """The rows of each name that sums up the other algorithms on every game."""
+    candidates = [entry for entry in entries if may_sum_up_algorithms(entry)]
+    if not candidates:
+        return set()
+
+    def place(entry: Entry) -> tuple[str, str]:
+        return entry.game_key(), entry.step
+
+    mark = derived.likely_mark(entry.score for entry in entries)
+    others = grouped([entry for entry in entries if not may_sum_up_algorithms(entry)], place)
+    summaries: set[Entry] = set()
+    for rows in grouped(candidates, lambda entry: entry.algorithm.casefold()).values():
+        if all(is_summary_of(row, others[place(row)], mark) for row in rows):
+            summaries.update(rows)
+    return summaries
+
+
+def without_summaries(name: str, entries: Sequence[Entry], notes: list[str]) -> list[Entry]:
+    summaries = summaries_of_seeds(entries)
+    summaries |= summaries_of_algorithms([entry for entry in entries if entry not in summaries])
+    for entry in sorted(summaries, key=lambda entry: entry.line):
+        notes.append(summary_note(name, entry.line, entry.game, entry.algorithm, entry.seed))
+    return [entry for entry in entries if entry not in summaries]
+
+
+def refuse_other_clock(header: list[str], entries: Sequence[Entry]) -> None:
+    """Refuse curves over frames or epochs, as no factor turns those into steps for certain."""
+    clocks = [column for column in header if has_any(column, OTHER_CLOCKS)]
+    has_steps = any(entry.step for entry in entries)
+    if has_steps or not clocks:
+        return
+
+    distinct = {entry.point_key() for entry in entries}
+    if len(entries) > 1.5 * len(distinct):
+        advice = "For learning curves, give agent steps (4 frames each) in a column named step"
+        raise UserError(f"{first_repeat(entries)}, perhaps at another {clocks[0]}. {advice}")
+
+
+def refuse_repeats(entries: Sequence[Entry]) -> None:
+    repeat = first_repeat(entries)
+    if repeat:
+        advice = "Number runs in a column named seed, and the points of a curve in one named step"
+        raise UserError(f"{repeat}. {advice}")
+
+
+def read_long(name: str, header: list[str], rows: Iterable[NamedRow], notes: list[str]) -> list[Entry]:
+    entries = entries_of(name, header, rows, notes)
+    entries = without_summaries(name, entries, notes)
+    refuse_other_clock(header, entries)
+    if "seed" not in header:
+        refuse_repeats(entries)
+
+    algorithms = list(dict.fromkeys(entry.algorithm for entry in entries))
+    doubtful = suspicions(algorithms)
+    if doubtful:
+        notes.append(doubt_note(name, doubtful))
+    return entries

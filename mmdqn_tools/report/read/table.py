@@ -4,6 +4,7 @@ import csv
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,11 +12,13 @@ import pandas as pd
 from mmdqn_tools import UserError, grouped
 from mmdqn_tools.report.labels import find_name
 from mmdqn_tools.report.notes import Note, counted
-from mmdqn_tools.report.read.long import Record, read_long
+from mmdqn_tools.report.read.entries import Entry, without_percent_sign
+from mmdqn_tools.report.read.grid import find_grid
+from mmdqn_tools.report.read.long import read_long
 from mmdqn_tools.report.read.scale import Scale, in_points, refuse_if_ambiguous, refuse_unless_raw
 from mmdqn_tools.report.read.wide import read_wide
 from mmdqn_tools.report.result import Result, refuse_too_many
-from mmdqn_tools.spreadsheet import common_mark, find_header, number, read_text, rows_below
+from mmdqn_tools.spreadsheet import NumberCell, common_mark, find_header, number, number_or_nan, read_text, rows_below
 
 STEP_UNITS = {"k": 1e3, "K": 1e3, "M": 1e6}
 SHAPES = """A CSV may have one of three shapes:
@@ -26,89 +29,144 @@ SHAPES = """A CSV may have one of three shapes:
   Pong,DQN,2,20.1              Pong,DQN,1,200000,-19.8            Breakout,300.0 ± 41.2,350.0 ± 12.0"""
 
 
-def step_digits(text: str) -> tuple[str, float]:
+class Parsed(NamedTuple):
+    separator: str
+    entries: list[Entry]
+
+
+def parse(name: str, text: str, wanted: Sequence[str], notes: list[str]) -> Parsed:
+    """A table that lacks the header of a row for each run is taken for one of games by algorithms."""
+    try:
+        header = find_header(text, ["game", "algorithm", "score"])
+    except UserError as no_header:
+        try:
+            grid = find_grid(text)
+            return Parsed(grid.separator, read_wide(name, grid, wanted, notes))
+        except UserError as reason:
+            problem = f"it has {no_header}, and is no table of games by algorithms: {reason}"
+            raise UserError(f"{problem}. {SHAPES}") from reason
+
+    rows = rows_below(text, header.separator, header.names, header.line)
+    return Parsed(header.separator, read_long(name, header.names, rows, notes))
+
+
+def without_percent_signs(entry: Entry, scale: Scale | None) -> Entry:
+    if not entry.score.endswith("%"):
+        return entry
+    if scale != "percent":
+        advice = "--scale percent reads human-normalised ones"
+        raise UserError(f"line {entry.line}: {entry.score} is no raw score; {advice}")
+    return entry._replace(score=without_percent_sign(entry.score), spread=without_percent_sign(entry.spread))
+
+
+def digits_and_unit(step: str) -> tuple[str, float]:
     """'2.5M' gives '2.5' and a million."""
-    return (text[:-1].strip(), STEP_UNITS[text[-1]]) if text[-1:] in STEP_UNITS else (text, 1)
+    suffix = step[-1:]
+    if suffix in STEP_UNITS:
+        return step.removesuffix(suffix).strip(), STEP_UNITS[suffix]
+    return step, 1
 
 
 def step_of(text: str, mark: str) -> int | None:
-    digits, unit = step_digits(text)
+    """None unless it is a whole number of steps."""
+    digits, unit = digits_and_unit(text)
     value = number(digits, mark)
-    if value is None or value < 0 or round(value * unit, 4) % 1:
+    if value is None or value < 0:
         return None
-    return round(value * unit)
+
+    steps = round(value * unit, 4)  # 4.1 times a million is not quite whole
+    return round(steps) if steps % 1 == 0 else None
 
 
-def curve(name: str, records: Sequence[Record], mark: str, notes: list[str]) -> Result:
-    points = {}
-    for record in records:
-        step = step_of(record.step, mark)
+def number_cells(entries: Sequence[Entry], are_curves: bool) -> list[NumberCell]:
+    """All that must be read with one decimal mark."""
+    cells = []
+    for entry in entries:
+        cells += [NumberCell(entry.line, "score", text) for text in (entry.score, entry.spread) if text]
+    if are_curves:
+        for entry in entries:
+            digits, _ = digits_and_unit(entry.step)
+            cells.append(NumberCell(entry.line, "step", digits))
+    return cells
+
+
+def single_score(name: str, entry: Entry, mark: str) -> Result:
+    return Result(
+        game=entry.game,
+        algorithm=entry.algorithm,
+        seed=entry.seed,
+        source=f"{name}, line {entry.line}",
+        score=number_or_nan(entry.score, mark),
+        steps=step_of(entry.step, mark) or 0,
+        spread=number_or_nan(entry.spread, mark),
+    )
+
+
+def curve(name: str, entries: Sequence[Entry], mark: str, notes: list[str]) -> Result:
+    scores = {}
+    for entry in entries:
+        step = step_of(entry.step, mark)
         if step is None:
-            raise UserError(f"line {record.line}: the step {record.step!r} is no whole number of agent steps")
-        points[step] = number(record.score, mark)
-    first = records[0]
-    source = f"{name}, lines {first.line} to {records[-1].line}"
-    if repeats := len(records) - len(points):
-        run = f"{first.algorithm} on {first.game}, seed {first.seed}"
-        text = f"Duplicate steps in {counted(repeats, 'row')} of {run}; only the last of each counts ({source})."
+            raise UserError(f"line {entry.line}: the step {entry.step!r} is no whole number of agent steps")
+        scores[step] = number(entry.score, mark)
+
+    first = entries[0]
+    source = f"{name}, lines {first.line} to {entries[-1].line}"
+    repeats = len(entries) - len(scores)
+    if repeats:
+        rows = f"{counted(repeats, 'row')} of {first.algorithm} on {first.game}, seed {first.seed}"
+        text = f"Duplicate steps in {rows}; only the last of each counts ({source})."
         notes.append(Note(text, "curves with duplicate steps"))
-    episodes = pd.DataFrame(sorted(points.items()), columns=["global_step", "episodic_return"], dtype=float)
-    episodes["q_value"] = np.nan
-    return Result(first.game, first.algorithm, first.seed, source, steps=max(points), episodes=episodes)
+
+    points = pd.DataFrame(sorted(scores.items()), columns=["global_step", "episodic_return"], dtype=float)
+    points["q_value"] = np.nan
+    return Result(first.game, first.algorithm, first.seed, source, steps=max(scores), episodes=points)
 
 
-def results_of(name: str, records: Sequence[Record], separator: str, decimal: str | None, notes: list[str]) -> list[Result]:
-    runs = grouped(records, Record.run)
-    are_curves = any(len({record.step for record in points}) > 1 for points in runs.values())
-    refuse_too_many(len(runs if are_curves else records), "runs")
-    numbers = [(record.line, "score", text) for record in records for text in (record.score, record.spread) if text]
+def has_several_steps(entries: Sequence[Entry]) -> bool:
+    return len({entry.step for entry in entries}) > 1
+
+
+def results_of(name: str, entries: Sequence[Entry], separator: str, decimal: str | None, notes: list[str]) -> list[Result]:
+    runs = list(grouped(entries, Entry.run_key).values())
+    are_curves = any(has_several_steps(run) for run in runs)
+    refuse_too_many(len(runs) if are_curves else len(entries), "runs")
+
+    cells = number_cells(entries, are_curves)
+    mark = common_mark(cells, separator, decimal, "pass --decimal . or --decimal ,")
     if are_curves:
-        numbers += [(record.line, "step", step_digits(record.step)[0]) for record in records]
-    mark = common_mark(numbers, separator, decimal, "pass --decimal . or --decimal ,")
-    if are_curves:
-        return [curve(name, points, mark, notes) for points in runs.values()]
-    results = []
-    for line, game, algorithm, seed, text, step, spread_text in records:
-        score, spread = np.array([number(text, mark), number(spread_text, mark)], float).tolist()
-        results.append(Result(game, algorithm, seed, f"{name}, line {line}", score, step_of(step, mark) or 0, spread=spread))
-    return results
+        return [curve(name, run, mark, notes) for run in runs]
+    return [single_score(name, entry, mark) for entry in entries]
 
 
-def read_records(name: str, text: str, wanted: Sequence[str], notes: list[str]) -> tuple[str, list[Record]]:
-    """The separator, and the scores."""
-    try:
-        separator, header, header_line = find_header(text, ["game", "algorithm", "score"])
-    except ValueError as no_header:
-        try:
-            return read_wide(name, text, wanted, notes)
-        except UserError as reason:
-            raise UserError(f"it has {no_header}, and is no table of games by algorithms: {reason}. {SHAPES}") from reason
-    return separator, read_long(name, header, rows_below(text, separator, header, header_line), notes)
-
-
-def without_percent_signs(record: Record, scale: Scale | None) -> Record:
-    if not record.score.endswith("%"):
-        return record
-    if scale != "percent":
-        raise UserError(f"line {record.line}: {record.score} is no raw score; --scale percent reads human-normalised ones")
-    return record._replace(score=record.score.rstrip(" \\%"), spread=record.spread.rstrip(" \\%"))
+def runs_asked_for(results: Sequence[Result], wanted: Sequence[str]) -> Sequence[Result]:
+    if not wanted:
+        return results
+    algorithms = list(dict.fromkeys(run.algorithm for run in results))
+    asked_for = {find_name(name, algorithms) for name in wanted}
+    return [run for run in results if run.algorithm in asked_for]
 
 
 def read_csv(
-    path: Path, decimal: str | None, notes: list[str], wanted: Sequence[str] = (), scale: Scale | None = None, prefix: str = ""
+    path: Path,
+    decimal: str | None,
+    notes: list[str],
+    wanted: Sequence[str] = (),
+    scale: Scale | None = None,
+    prefix: str = "",
 ) -> list[Result]:
     """`wanted` holds the names from --algorithms, which decide what a table of games by algorithms has ranked."""
     name = prefix + path.name
     try:
-        separator, records = read_records(name, read_text(path), wanted, notes)
-        records = [without_percent_signs(record, scale) for record in records]
-        results = results_of(name, records, separator, decimal, notes)
+        parsed = parse(name, read_text(path), wanted, notes)
+        entries = [without_percent_signs(entry, scale) for entry in parsed.entries]
+        results = results_of(name, entries, parsed.separator, decimal, notes)
         if scale is None:
-            names = list({run.algorithm for run in results})
-            asked_for = {find_name(algorithm, names) for algorithm in wanted}
-            refuse_unless_raw([run for run in results if run.algorithm in asked_for or not wanted])
+            refuse_unless_raw(runs_asked_for(results, wanted))
             refuse_if_ambiguous(results)
-        return results if scale is None or scale == "raw" else in_points(results, scale, name, notes)
+        elif scale != "raw":
+            results = in_points(results, scale, name, notes)
+        return results
     except (UnicodeDecodeError, csv.Error) as error:
         sys.exit(f"error: {path} is not a CSV file in UTF-8; save it as one ({error}). {SHAPES}")
     except ValueError as error:

@@ -6,6 +6,7 @@ from unittest import mock
 import pytest
 from report_support import noted, study_of, summary, write_table
 
+from mmdqn_tools.games import GAME_SETS
 from mmdqn_tools.report.command import main
 from mmdqn_tools.report.read.table import read_csv
 from mmdqn_tools.report.write import output
@@ -90,10 +91,31 @@ def with_column(name, cells):
 @pytest.mark.parametrize(
     "name, cells, reason",
     [
-        *((name, "1 2 9", "a spread") for name in ["+/-", "±", "Ours std", "DQN (95% CI)"]),
-        *((name, "1 2 9", "a statistic of DQN") for name in ["DQN_min", "DQN-hi", "max(DQN)", "DQN (% human)"]),
-        *((name, "1 2 9", "a statistic") for name in ["Δ", "Best", "Average", "p-value"]),
-        ("Gain (%)", "+25% +50% -25%", "a statistic"),
+        *((name, "1 2 9", "a spread") for name in ["+/-", "±", "Ours std", "DQN (95% CI)", "Std. dev."]),
+        *((name, "1 20 90", "a spread") for name in ["SD", "σ", "DQN_se", "std_DQN", "Ours 95 CI"]),
+        ("DQN var", "1 2500 90000", "a spread"),
+        ("CI", "19–21 440–460 1400–1600", "a spread"),
+        *((name, "1 2 9", "a statistic of DQN") for name in ["DQN_err", "DQN (% human)", "Gain over DQN"]),
+        ("DQN norm", "1.04 10.36 0.05", "a statistic of DQN"),
+        ("Normalized DQN", "104 1036 4.6", "a statistic of DQN"),
+        ("Δ DQN", "4 150 -500", "a statistic of DQN"),
+        *((name, "1 2 9", "a statistic") for name in ["Diff", "p-value", "Seeds"]),
+        *((name, "4 150 -500", "a statistic") for name in ["Δ", "Delta", "Gain"]),
+        ("Delta", "-4 -150 500", "a statistic"),
+        ("Delta", "3.6 150.4 n/a", "a statistic"),
+        ("Margin", "4 150 500", "a statistic"),
+        ("Ratio", "1.25 1.50 0.75", "a statistic"),
+        ("Gain", "25 50 -25", "a statistic"),
+        *((name, "+25% +50% -25%", "a statistic") for name in ["Gain (%)", "Gain"]),
+        *(("Best", cells, "a statistic") for cells in ["20 450 2000", "Ours Ours DQN"]),
+        ("Min", "16 300 1500", "a statistic"),
+        ("Average", "18 375 1750", "a statistic"),
+        ("Rank", "1 1 2", "a statistic"),
+        ("n", "5 5 4", "a statistic"),
+        ("p", "0.01 0.2 0.6", "a statistic"),
+        ("ID", "1 2 3", "row numbers"),
+        ("Source", "ours ours Mnih", "remarks"),
+        *(("Random", cells, "a reference score") for cells in ["-20.4 1.2 110", "0 0 0"]),
         *((name, "1 2 9", "a reference score") for name in ["Avg. Human", "Random (Mnih 2015)", "human_world_record"]),
     ],
 )
@@ -106,6 +128,66 @@ def test_a_column_that_holds_no_algorithm_is_named_with_its_reason(name, cells, 
 @pytest.mark.parametrize("name", ["Random Ensemble Mixture", "Maxmin DQN", "Max Entropy DQN", "DQN (Adam)", "DQN+", "Delta-Q"])
 def test_an_algorithm_with_a_suspicious_name_is_ranked(name):
     assert f"algorithms: DQN, Ours, {name}. Columns left out: none." in read(with_column(name, "1 2 9"))[1]
+
+
+def test_an_algorithm_called_delta_wins_its_games():
+    study_of(write_table("game,Alpha,Gamma,Delta\nAsterix,4100,5200,9800\nBoxing,71,88,95\nSeaquest,1900,2600,1200\n"))
+    first_places = {name: entry["first_places"] for name, entry in summary()["algorithms"].items()}
+    assert first_places == {"Alpha": 0, "Gamma": 1, "Delta": 2}
+
+
+COULD_BE_ALGORITHMS = [
+    *"Delta δ Gain Margin Ratio Max Min Mean Average Median Best Total Range Rank N P Value Norm High Low".split(),
+    *"SD SE VAR CI Random Source ID NR Q(σ) SE-DQN DQN-SE VaR-DQN P-DQN N-DQN DQN-Max DQN+Norm Diff-DQN PM-DQN".split(),
+    *["Max DQN", "Min DQN", "Median DQN", "Delta DQN", "Std DQN", "Low-rank DQN", "Variance-reduced DQN"],
+]
+
+
+@pytest.mark.parametrize("name", COULD_BE_ALGORITHMS)
+def test_a_name_that_an_algorithm_could_have_drops_no_column(name):
+    """It wins some games, all of them, or none."""
+    for cells in ["19 280 2600", "21 500 2600", "12 250 1300"]:
+        found, notes = read(with_column(name, cells))
+        assert [found[game, name] for game in ("Pong", "Breakout", "Seaquest")] == [float(cell) for cell in cells.split()]
+        assert f"unless --algorithms names the others: {name}." in notes
+
+
+@pytest.mark.parametrize(
+    "text, ranked",
+    [
+        ("game,DQN,DQN_min,DQN_max\nPong,16,15,18\nQbert,900,700,950", "DQN"),
+        ("game,DQN,max(DQN),PQN,max(PQN)\nPong,16,18,19,19\nQbert,900,950,500,600", "DQN, PQN"),
+        ("game,DQN mean,DQN median,PQN mean,PQN median\nPong,16,17,19,18", "DQN mean, PQN mean"),
+        ("game,DQN,CI low,CI high\nPong,16,15,18\nQbert,900,700,950", "DQN"),
+        ("game,mean,median,min,max,sd\nPong,16,17,12,18,2", "mean"),
+        ("game,DQN,SD,PQN,SD\nPong,1,3,2,4", "DQN, PQN"),
+        ("game,DQN,Min DQN,Max DQN\nPong,16,19,18\nQbert,900,700,850", "DQN, Min DQN, Max DQN"),
+        ("game,Mean,Median,Max\nPong,16,17,18\nQbert,900,700,950", "Mean, Median, Max"),
+        ("game,Gamma,Delta,Delta sd,Margin\nPong,16,19,1,3\nQbert,900,700,30,-200", "Gamma, Delta"),
+        ("game,A,B,Ours,Δ\nPong,16,12,19,3\nQbert,900,990,700,-290", "A, B, Ours"),
+        ("game;A;B;Delta\nPong;16,5;12,25;4,25\nQbert;1.900;990;910", "A, B"),
+        ("game,A,B,Ratio\nPong,16,8,0.5\nVenture,0,0,-", "A, B"),
+        ("ID,game,A\n7,Pong,16\n3,Qbert,900", "A"),
+    ],
+)
+def test_doubtful_columns_are_judged_together(text, ranked):
+    assert f"ranked as algorithms: {ranked}. Columns left out" in read(text)[1]
+
+
+@pytest.mark.parametrize("games, ranked", [(9, "DQN, DQN max"), (10, "DQN")])
+def test_a_lone_bound_must_hold_on_ten_games(games, ranked):
+    rows = [f"{game},100,120\n" for game in GAME_SETS["atari10"][:games]]
+    assert f"ranked as algorithms: {ranked}. Columns left out" in read("game,DQN,DQN max\n" + "".join(rows))[1]
+
+
+@pytest.mark.parametrize("name, summaries", [("Max", (20, 900)), ("Average", (18, 700)), ("All", (18, 700))])
+def test_a_published_mean_is_a_summary_row_only_if_its_numbers_say_so(name, summaries):
+    others = "game,algorithm,seed,score\nPong,A,mean,16\nPong,B,mean,20\nQbert,A,mean,900\nQbert,B,mean,500\n"
+    pong, qbert = summaries
+    found, _ = read(f"{others}Pong,{name},mean,{pong}\nQbert,{name},mean,{qbert}\n")
+    assert {algorithm for _, algorithm in found} == {"A", "B"}
+    found, _ = read(f"{others}Pong,{name},mean,{pong}\nQbert,{name},mean,1200\n")
+    assert (found["Pong", name], found["Qbert", name]) == (pong, 1200)
 
 
 @pytest.mark.parametrize("cells", ["4 150 -500", "14.6 30.5 42054.7", "1.25 1.50 0.75", "25 50 -25"])
