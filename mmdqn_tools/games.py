@@ -28,39 +28,55 @@ GAME_SETS = {
     "atari57": list(REFERENCE_SCORES.index),
 }
 
-_NAMES = {rom.replace("_", ""): rom.title().replace("_", "") for rom in ale_py.roms.get_all_rom_ids()}
-_NAMES |= {"montezumasrevenge": "MontezumaRevenge", "upanddown": "UpNDown", "jamesbond007": "Jamesbond"}
+# ALE's spelling of each game, by its `spelling_key`.
+NAMES = {rom.replace("_", ""): rom.title().replace("_", "") for rom in ale_py.roms.get_all_rom_ids()}
+NAMES |= {"montezumasrevenge": "MontezumaRevenge", "upanddown": "UpNDown", "jamesbond007": "Jamesbond"}
 
 # What other libraries put around the name of an Atari game. MinAtar's games are other games, so its prefix stays.
-_SUITE = re.compile(r"^(atari[-_ ]?(\d+[km]?)?[\W_]*|(ale_py|ale|gymnasium|gym|envpool)[\W_]+)+")
-_VERSION = re.compile(r"[\W_]*(no_?frameskip|deterministic)?([-_ ]v\d+)?$")
+ATARI_PREFIX = r"atari[-_ ]?(\d+[km]?)?[\W_]*"  # as in atari100k_pong
+LIBRARY_PREFIX = r"(ale_py|ale|gymnasium|gym|envpool)[\W_]+"  # as in ale_py:ALE/Pong
+PREFIXES = re.compile(rf"^({ATARI_PREFIX}|{LIBRARY_PREFIX})+")
+SUFFIX = re.compile(r"[\W_]*(no_?frameskip|deterministic)?([-_ ]v\d+)?$")
+PUNCTUATION = re.compile(r"[\W_]")
+
+# A game that ALE does not know loses only what Gymnasium itself puts around a name.
+GYMNASIUM_AFFIXES = re.compile(r"^ale/|(noframeskip|deterministic)?-v\d+$")
+
+STICKY_ID = re.compile(r"(^|:)ale/|^ale[-_].*v5$|[-_ ]v0$")
+PLAIN_ID = re.compile(r"[-_ ]v[45]$|noframeskip$")
 
 
 @functools.lru_cache(maxsize=2**16)
 def spelling_key(name: str) -> str:
     """What all spellings of a game share: 'Beam Rider', 'atari_beam_rider' and 'ALE/BeamRider-v5' give 'beamrider'."""
     name = unicodedata.normalize("NFKC", name).strip().casefold()
-    key = re.sub(r"[\W_]", "", _VERSION.sub("", _SUITE.sub("", name)))
-    if key in _NAMES:
+
+    without_prefixes = PREFIXES.sub("", name)
+    bare_name = SUFFIX.sub("", without_prefixes)
+    key = PUNCTUATION.sub("", bare_name)
+    if key in NAMES:
         return key
-    return re.sub(r"^ale/|(noframeskip|deterministic)?-v\d+$|[\W_]", "", name)
+    return PUNCTUATION.sub("", GYMNASIUM_AFFIXES.sub("", name))
 
 
 def game_name(name: str) -> str:
     """ALE's spelling of a game. A name that ALE does not know comes back as it is."""
-    return _NAMES.get(spelling_key(name), name.strip())
+    return NAMES.get(spelling_key(name), name.strip())
 
 
 def is_game(name: str) -> bool:
-    return spelling_key(name) in _NAMES
+    return spelling_key(name) in NAMES
 
 
 @functools.lru_cache(maxsize=2**16)
 def sticky_actions(env_id: str) -> bool | None:
-    """None unless it is an Atari id with a version. ALE/Pong-v5 and Pong-v0 have them, and EnvPool's Pong-v5 has not."""
+    """ALE/Pong-v5 and Pong-v0 have them, and EnvPool's Pong-v5 has not. None unless it is an Atari id with a version."""
     if not is_game(env_id):
         return None
+
     env_id = env_id.strip().casefold()
-    if re.search(r"(^|:)ale/|^ale[-_].*v5$|[-_ ]v0$", env_id):
+    if STICKY_ID.search(env_id):
         return True
-    return False if re.search(r"[-_ ]v[45]$|noframeskip$", env_id) else None
+    if PLAIN_ID.search(env_id):
+        return False
+    return None

@@ -1,36 +1,40 @@
-"""Read a run's episodes.csv, as it was written or as a spreadsheet saved it again, and refuse one that has lost its end."""
+"""Read a run's episodes.csv, as it was written or as a spreadsheet saved it again."""
 
 import csv
 import io
-from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from mmdqn_tools import UserError, events
-from mmdqn_tools.report.notes import Note
-from mmdqn_tools.report.result import Result
+from mmdqn_tools import UserError
 from mmdqn_tools.spreadsheet import find_header, numbers_of, read_text
 
 COLUMNS = ["global_step", "episodic_return", "q_value"]
 LENGTH = "episodic_length"
-AS_WRITTEN = "global_step,episodic_return,episodic_length,q_value\n"
-EPISODE_LIMIT = 27_000  # steps, after which the emulator ends any episode
-ENOUGH_EPISODES = 20  # to know how long this run's episodes last
-UNLIKELY = 3  # times the longest episode so far
-MANY_ENVS = 4  # so many do not all start an episode of unlikely length together
+HEADER_AS_WRITTEN = "global_step,episodic_return,episodic_length,q_value\n"
 
 
-def plain_games(text: str) -> pd.DataFrame | None:
+class Episodes(NamedTuple):
+    table: pd.DataFrame  # COLUMNS, and LENGTH if the file has it
+    last_line_ended: bool
+
+
+def read_quickly(text: str) -> pd.DataFrame | None:
     """pandas is 50 times as fast as `numbers_of`. None for a file that it cannot vouch for."""
-    separator, header, header_line = find_header(text, COLUMNS)
-    rows = "".join(text.split("\n", header_line)[header_line:])
-    decimal = "," if separator != "," and "," in rows else "."
-    if '"' in rows or "\0" in rows or (decimal == "," and "." in rows):
+    header = find_header(text, COLUMNS)
+    rows = "".join(text.split("\n", header.line)[header.line :])
+    if '"' in rows or "\0" in rows:
         return None
+
+    has_decimal_commas = header.separator != "," and "," in rows
+    if has_decimal_commas and "." in rows:  # one of the two marks groups thousands
+        return None
+    decimal = "," if has_decimal_commas else "."
+
     try:
-        table = pd.read_csv(io.StringIO(rows), sep=separator, decimal=decimal, names=header, dtype=float)
+        table = pd.read_csv(io.StringIO(rows), sep=header.separator, decimal=decimal, names=header.names, dtype=float)
     except ValueError:
         return None
     if not isinstance(table.index, pd.RangeIndex):  # it has made an index of surplus cells
@@ -38,64 +42,42 @@ def plain_games(text: str) -> pd.DataFrame | None:
     return table.dropna(how="all", ignore_index=True)
 
 
-def read_games(path: Path, growing: bool = False) -> tuple[pd.DataFrame, bool]:
-    """The games with their lengths, and whether the last line is ended. A growing file may lack half of that line."""
-    try:
-        text = AS_WRITTEN if growing and not (path.exists() and path.stat().st_size) else read_text(path)
-        ended = text.endswith("\n")
-        if growing and text.startswith(AS_WRITTEN) and text.rpartition("\n")[2].count(",") < AS_WRITTEN.count(","):
-            text = text.rpartition("\n")[0] + "\n"
-        if (games := plain_games(text)) is None:
-            games = numbers_of(text, COLUMNS, (LENGTH,))
-    except (ValueError, csv.Error) as error:
-        raise UserError(f"episodes.csv is damaged or cannot be read: {str(error).strip():.200}") from error
-    if not np.isfinite([games["global_step"].to_numpy(), games["episodic_return"].to_numpy()]).all():
+def is_still_empty(path: Path) -> bool:
+    return not path.exists() or path.stat().st_size == 0
+
+
+def without_half_a_row(text: str) -> str:
+    """A run may be writing its last row just as the file is read."""
+    if not text.startswith(HEADER_AS_WRITTEN):  # something else has saved it
+        return text
+    last_line = text.rpartition("\n")[2]
+    has_all_cells = last_line.count(",") >= HEADER_AS_WRITTEN.count(",")
+    return text if has_all_cells else text.removesuffix(last_line)
+
+
+def check_cells(table: pd.DataFrame) -> None:
+    steps = table["global_step"].to_numpy()
+    returns = table["episodic_return"].to_numpy()
+    if not np.isfinite([steps, returns]).all():
         raise UserError("episodes.csv is damaged: it has a row without a step or a return")
-    if (games["global_step"].to_numpy() % 1).any():
+    if (steps % 1 != 0).any():
         raise UserError("episodes.csv has a step that is no whole number; save it without thousands separators")
-    return games, ended
 
 
-def cut_short(evidence: str) -> UserError:
-    return UserError(f"episodes.csv is damaged, as it was cut short: {evidence}")
+def read_episodes(path: Path, growing: bool = False) -> Episodes:
+    """The file of a run that has not finished is `growing`: it may be missing, or end in half a row."""
+    try:
+        text = HEADER_AS_WRITTEN if growing and is_still_empty(path) else read_text(path)
+        last_line_ended = text.endswith("\n")
+        if growing:
+            text = without_half_a_row(text)
 
+        table = read_quickly(text)
+        if table is None:
+            table = numbers_of(text, COLUMNS, (LENGTH,))
+    except (ValueError, csv.Error) as error:
+        cause = str(error).strip()
+        raise UserError(f"episodes.csv is damaged or cannot be read: {cause:.200}") from error
 
-def check_silence(run: Result, episodes: pd.DataFrame, line_ended: bool, notes: list[str]) -> None:
-    """Without a count, judge by the steps after the last episode. In them, every emulator must have been in one episode."""
-    assert run.folder
-    steps, num_envs = run.steps, run.settings.get("num_envs", 1)
-    ends = np.sort(np.append(episodes["global_step"].to_numpy(), 0))
-    silence, longest_pause = steps - ends[-1], np.diff(ends).max(initial=0)
-    evidence = f"its last episode ends at step {ends[-1]:,.0f} of {steps:,}"
-    logged = -1
-    with suppress(UserError, IndexError):  # a damaged or empty log vouches for nothing
-        logged = events.read_tags(run.folder, [events.RETURN])[events.RETURN][-1].step
-    if logged > ends[-1]:
-        raise cut_short(f"{evidence}, while the TensorBoard log has one at step {logged:,}")
-    if silence > max(num_envs * (EPISODE_LIMIT + 1), longest_pause):  # a longer pause shows a variant with another limit
-        raise cut_short(f"{evidence}, and no episode lasts over {EPISODE_LIMIT:,} steps")
-    if logged == ends[-1] or len(episodes) < ENOUGH_EPISODES:
-        return
-    longest_episode = np.fmax(episodes[LENGTH].max() if LENGTH in episodes else np.nan, longest_pause)
-    if silence > UNLIKELY * num_envs * longest_episode:
-        evidence += f", though none of its episodes took over {longest_episode:,.0f} steps"
-        if num_envs >= MANY_ENVS or not line_ended:
-            raise cut_short(evidence)
-        text = f"{run.source} counts, but its episodes.csv may be damaged or cut short: {evidence}."
-        notes.append(Note(text, "runs that may be cut short"))
-
-
-def check_whole(run: Result, episodes: pd.DataFrame, line_ended: bool, notes: list[str]) -> None:
-    """Raise UserError, with the evidence, if episodes are missing."""
-    last_cells = [LENGTH] if line_ended else [LENGTH, "q_value"]  # a row that is cut in its return lacks these
-    for name in last_cells if run.finished else ():
-        if name in episodes and np.isnan(episodes[name].to_numpy()[-2:]).tolist() == [False, True]:
-            raise cut_short("its last line stops in the middle of a row")
-    if "games" in run.config:
-        counts = f"it has {len(episodes):,} episodes, where config.json records {run.config['games']:,}"
-        if len(episodes) < run.config["games"]:
-            raise cut_short(counts)
-        if len(episodes) > run.config["games"] and run.finished:  # one that is still going has gone on since its checkpoint
-            raise UserError(f"episodes.csv is damaged: {counts}")
-    elif run.finished:
-        check_silence(run, episodes, line_ended, notes)
+    check_cells(table)
+    return Episodes(table, last_line_ended)

@@ -13,34 +13,63 @@ from mmdqn_tools.runs import FREE_FLAGS
 NOT_SETTINGS = FREE_FLAGS | {"env_id", "seed", "upload_model", "hf_entity"}
 IMPLIED = {"load_model": None, "episodic_life": True, "full_action_space": False}  # in a script without these flags
 A_PATH = "a path"
+CONSTANTS = {"True": True, "False": False, "None": None}
+
+LIKE_A_PATH = re.compile(r"[/\\]|^~")
+FRACTION = re.compile(r"[\d.]+/[\d.]+")
+
+# The parts of a name such as 'Pong__dqn_atari+load_model=_home_ada_1.pt__1', where each slash of a path became '_'.
+VARIED_FLAG = r"\+\w+="
+ROOTED_PATH = r"(?:[_~]|\.\.?_)[^+/]*?"  # it began with /, ~, ./ or ../
+END_OF_VALUE = r"(?=\+|(__\d+)?(/|$))"  # the next flag, or the end of the name after any seed
+
+
+def is_path(text: str) -> bool:
+    if FRACTION.fullmatch(text):
+        return False
+    if text.startswith("ALE/") and is_game(text):
+        return False
+    return bool(LIKE_A_PATH.search(text))
 
 
 def shown(text: str) -> str:
     """A path may hold a user's name."""
-    is_fraction_or_id = re.fullmatch(r"[\d.]+/[\d.]+", text) or (text.startswith("ALE/") and is_game(text))
-    return A_PATH if re.search(r"[/\\]|^~", text) and not is_fraction_or_id else text
+    return A_PATH if is_path(text) else text
+
+
+def number_or_text(text: str) -> int | float | str:
+    with contextlib.suppress(ValueError):
+        return int(text)
+    with contextlib.suppress(ValueError):
+        return float(text)
+    return text
 
 
 def printable(flag: str, value: Any) -> Any:
-    """CleanRL keeps each value as text."""
-    if isinstance(value, list | dict):
-        value = " ".join(map(str, value)) if isinstance(value, list) else str(value)
+    """A number, a truth value, None or a text without a path. CleanRL keeps all of those as text."""
+    if isinstance(value, list):
+        value = " ".join(str(item) for item in value)
+    elif isinstance(value, dict):
+        value = str(value)
     if not isinstance(value, str):
         return value
-    if value in (constants := {"True": True, "False": False, "None": None}):
-        return constants[value]
-    if flag == "load_model" or shown(value) == A_PATH:
+
+    if value in CONSTANTS:
+        return CONSTANTS[value]
+    if flag == "load_model" or is_path(value):
         return A_PATH
-    for number in (int, float):
-        with contextlib.suppress(ValueError):
-            return number(value)
-    return value
+    return number_or_text(value)
 
 
 def paths_of(flags: Mapping[str, Any]) -> dict[str, str]:
     """Each seed may start from a model of its own. Any other path tells two experiments apart."""
-    hidden = (flag for flag in flags.keys() - NOT_SETTINGS - {"load_model"} if printable(flag, flags[flag]) == A_PATH)
-    return {flag: str(flags[flag]) for flag in hidden}
+    paths = {}
+    for flag, value in flags.items():
+        if flag in NOT_SETTINGS or flag == "load_model":
+            continue
+        if printable(flag, value) == A_PATH:
+            paths[flag] = str(value)
+    return paths
 
 
 def without_paths(name: str, paths: Iterable[str] = ()) -> str:
@@ -49,17 +78,21 @@ def without_paths(name: str, paths: Iterable[str] = ()) -> str:
     A relative path looks like any other text there, so it is known by the `paths` among the runs' flags.
     """
 
-    def hidden(match: re.Match) -> str:
-        return f"{match[1]}path{zlib.crc32(match[2].encode()):08x}"
+    def with_a_checksum_instead(match: re.Match) -> str:
+        checksum = zlib.crc32(match["path"].encode())
+        return f"{match['flag']}path{checksum:08x}"
 
-    forms = [*(re.escape(path.replace("/", "_")) for path in paths), r"(?:[_~]|\.\.?_)[^+/]*?"]
-    return re.sub(rf"(\+\w+=)({'|'.join(forms)})(?=\+|(__\d+)?(/|$))", hidden, name)
+    known_paths = [re.escape(path.replace("/", "_")) for path in paths]
+    any_path = "|".join([*known_paths, ROOTED_PATH])
+    pattern = f"(?P<flag>{VARIED_FLAG})(?P<path>{any_path}){END_OF_VALUE}"
+    return re.sub(pattern, with_a_checksum_instead, name)
 
 
 def settings_of(flags: Mapping[str, Any]) -> dict[str, Any]:
     """Of the id, only its sticky actions are a setting."""
     settings = {flag: printable(flag, value) for flag, value in flags.items() if flag not in NOT_SETTINGS}
-    if not is_game(flags["env_id"]):  # only Atari has a protocol
-        return settings
-    protocol = {"sticky_actions": bool(sticky_actions(flags["env_id"]))}
-    return settings | protocol | {flag: settings.get(flag, value) for flag, value in IMPLIED.items()}
+    if is_game(flags["env_id"]):  # only Atari has a protocol
+        settings["sticky_actions"] = bool(sticky_actions(flags["env_id"]))
+        for flag, value in IMPLIED.items():
+            settings.setdefault(flag, value)
+    return settings

@@ -5,14 +5,16 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from mmdqn_tools import UserError, runs
 from mmdqn_tools.measurement import stored
 from mmdqn_tools.report.notes import Note
 from mmdqn_tools.report.read.cleanrl import read_cleanrl
-from mmdqn_tools.report.read.episodes import COLUMNS, check_whole, read_games
-from mmdqn_tools.report.read.flags import A_PATH, paths_of, printable, settings_of, shown, without_paths
+from mmdqn_tools.report.read.damage import check_whole
+from mmdqn_tools.report.read.episodes import COLUMNS, read_episodes
+from mmdqn_tools.report.read.flags import is_path, paths_of, printable, settings_of, without_paths
 from mmdqn_tools.report.result import Result, refuse_too_many
 
 BEFORE_TRAINING = {"planned.json", "train.log", "slurm_job", "failure.txt"}  # a sweep writes these
@@ -20,47 +22,103 @@ BEFORE_TRAINING = {"planned.json", "train.log", "slurm_job", "failure.txt"}  # a
 
 def recorded_paths(folder: Path) -> list[str]:
     """The values of the run's flags that hold a folder, whether it has started or not."""
-    flags = runs.read_plan(folder).get("args", {})
+    plan = runs.read_plan(folder)
+    flags = plan.get("args", {})
     with suppress(OSError, UserError, TypeError):
         flags = flags | runs.read_config(folder)["args"]
-    words = [*runs.read_plan(folder).get("flags", []), *flags.values()]
-    return [word for word in words if isinstance(word, str) and shown(word) == A_PATH]
+
+    values = [*plan.get("flags", []), *flags.values()]
+    return [value for value in values if isinstance(value, str) and is_path(value)]
+
+
+def own_name(path: Path) -> str:
+    """The last part of its path, also for '.'. A link keeps its own name."""
+    return os.path.basename(os.path.abspath(path))
+
+
+@dataclass
+class Input:
+    """A folder that the command line names."""
+
+    root: Path
+    prefix: str
+
+    def name_of(self, path: Path) -> str:
+        """What the report calls a path in this folder. It shows no user's and no host's name."""
+        name = own_name(path) if path == self.root else os.path.relpath(path, self.root)
+        if "=" in name:  # a varied flag, which may be a path
+            name = without_paths(name, recorded_paths(path) + recorded_paths(path.parent))
+        without_host = re.sub(r"tfevents.*", "tfevents.*", name)
+        return self.prefix + without_host
+
+
+def add_diagnostics(run: Result, folder: Path, notes: list[str]) -> None:
+    """A bad file costs the run its diagnostics, and not its score."""
+    try:
+        diagnostics = stored.own_diagnostics(folder, run.config)
+    except ValueError as error:
+        notes.append(Note(f"{run.source} is left out of the diagnostics: {error}.", "unusable diagnostics"))
+        return
+    run.diagnostics = diagnostics.table
+    run.diagnosed_with = {name: printable(name, value) for name, value in diagnostics.settings.items()}
 
 
 def read_ours(folder: Path, source: str, notes: list[str]) -> Result:
     """Raise UserError, with the reason, for a run that cannot be used."""
     config = runs.read_config(folder)
-    args, finished = config["args"], config["finished"]
-    games, line_ended = read_games(folder / "episodes.csv", growing=not finished)
-    algorithm = without_paths(args["exp_name"], recorded_paths(folder))
-    run = Result(args["env_id"], algorithm, str(args["seed"]), source, episodes=games[COLUMNS], folder=folder)
-    run.settings, run.paths = settings_of(args | {"script": config["script"]}), paths_of(args)
-    run.config, run.finished = config, finished
-    if finished:
+    args = config["args"]
+    episodes = read_episodes(folder / "episodes.csv", growing=not config["finished"])
+    run = Result(
+        game=args["env_id"],
+        algorithm=without_paths(args["exp_name"], recorded_paths(folder)),
+        seed=str(args["seed"]),
+        source=source,
+        episodes=episodes.table[COLUMNS],
+        settings=settings_of(args | {"script": config["script"]}),
+        paths=paths_of(args),
+        finished=config["finished"],
+        folder=folder,
+        config=config,
+    )
+
+    if run.finished:
         run.steps = config.get("global_step", args["total_timesteps"])
-    else:  # its log may have gone on since the last checkpoint
-        run.steps = int(games["global_step"].to_numpy().max(initial=config.get("global_step", 0)))
+    else:  # its episodes may have gone on since the last checkpoint
+        ends = episodes.table["global_step"].to_numpy()
+        run.steps = int(ends.max(initial=config.get("global_step", 0)))
         run.failure = runs.failure(folder)
-    check_whole(run, games, line_ended, notes)
+    check_whole(run, episodes, notes)
+
     if (folder / stored.DIAGNOSTICS).exists():
-        try:
-            run.diagnostics, settings, _ = stored.own_diagnostics(folder, config)
-            run.diagnosed_with = {name: printable(name, value) for name, value in settings.items()}
-        except ValueError as error:  # it costs the run its diagnostics, and not its score
-            notes.append(Note(f"{source} is left out of the diagnostics: {error}.", "unusable diagnostics"))
+        add_diagnostics(run, folder, notes)
     return run
 
 
+def has_event_file(files: Sequence[str]) -> bool:
+    return bool(fnmatch.filter(files, runs.EVENT_FILES))
+
+
+def is_ours(folder: Path, files: Sequence[str]) -> bool:
+    if "episodes.csv" in files:
+        return True
+    if "config.json" not in files:
+        return False
+    if not has_event_file(files):
+        return True
+    # Another program's config.json may lie beside CleanRL's log.
+    return b'"format_version"' in (folder / "config.json").read_bytes()
+
+
 def read_folder(folder: Path, files: Sequence[str], source: str, notes: list[str]) -> Result | None:
-    """None for a folder that holds no run. Another program's config.json may lie beside CleanRL's log."""
-    logs = fnmatch.filter(files, runs.EVENT_FILES)
-    is_ours = "config.json" in files and (not logs or b'"format_version"' in (folder / "config.json").read_bytes())
-    if is_ours or "episodes.csv" in files:
+    """None for a folder in which nothing has trained."""
+    if is_ours(folder, files):
         return read_ours(folder, source, notes)
-    if logs:
+    if has_event_file(files):
         return read_cleanrl(folder, source, notes)
-    if cause := runs.failure(folder):
-        notes.append(Note(f"{source} is left out: it failed before training began.", "failed runs", cause))
+
+    cause = runs.failure(folder)
+    if cause:
+        notes.append(Note(f"{source} is left out: it failed before training began.", "failed runs", private=cause))
     elif BEFORE_TRAINING.intersection(files):
         notes.append(Note(f"{source} is left out: it has not started.", "runs that have not started"))
     elif runs.models(folder) and stored.EVALUATION in files:
@@ -68,31 +126,45 @@ def read_folder(folder: Path, files: Sequence[str], source: str, notes: list[str
     return None
 
 
+def list_folders(given: Input, notes: list[str]) -> dict[Path, list[str]]:
+    """The names of each folder's files. Too many runs are refused here, before any is read."""
+
+    def note_unreachable(warning: str) -> None:
+        path, _, cause = warning.partition(" is left out: ")
+        text = f"{given.name_of(Path(path))} is left out: it cannot be reached."
+        notes.append(Note(text, "places that cannot be reached", private=cause))
+
+    folders = {}
+    run_count = 0
+    for folder, files in runs.walk_study(given.root, note_unreachable):
+        folders[folder] = files
+        if "config.json" in files or has_event_file(files):
+            run_count += 1
+            refuse_too_many(run_count, "runs")
+    return folders
+
+
+def what_is_wrong(error: Exception, folder: Path, given: Input) -> str:
+    if isinstance(error, OSError):
+        path = Path(error.filename or folder)
+        return f"{given.name_of(path)} cannot be read ({error.strerror})"
+    if isinstance(error, ValueError):
+        return str(error)
+    return f"its config.json is damaged ({error!r:.100})"  # a flag is missing, or is of another type
+
+
 def read_folders(root: Path, notes: list[str], prefix: str = "") -> list[Result]:
     """Every run in or below `root`, finished or not, in the order of their paths. Each is named by its path from there."""
-
-    def name(path: str | Path) -> str:
-        within = os.path.basename(os.path.abspath(root)) if Path(path) == root else os.path.relpath(path, root)
-        known = [*recorded_paths(Path(path)), *recorded_paths(Path(path).parent)] if "=" in within else []
-        return prefix + re.sub(r"tfevents.*", "tfevents.*", without_paths(within, known))  # a host's name follows
-
-    def cannot_open(text: str) -> None:
-        path, _, cause = text.partition(" is left out: ")
-        notes.append(Note(f"{name(path)} is left out: it cannot be reached.", "places that cannot be reached", cause))
-
-    folders, count = [], 0
-    for folder, files in runs.walk_study(root, cannot_open):
-        folders.append((folder, files))
-        count += "config.json" in files or bool(fnmatch.filter(files, runs.EVENT_FILES))
-        refuse_too_many(count, "runs")
+    given = Input(root, prefix)
     results = []
-    for folder, files in folders:
+    for folder, files in list_folders(given, notes).items():
+        source = given.name_of(folder)
         try:
-            results.append(read_folder(folder, files, name(folder), notes))
+            run = read_folder(folder, files, source, notes)
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-            if isinstance(error, OSError):
-                reason = f"{name(error.filename or folder)} cannot be read ({error.strerror})"
-            else:
-                reason = str(error) if isinstance(error, ValueError) else f"its config.json is damaged ({error!r:.100})"
-            notes.append(Note(f"{name(folder)} is left out: {reason}.", "damaged runs"))
-    return [run for run in results if run]
+            reason = what_is_wrong(error, folder, given)
+            notes.append(Note(f"{source} is left out: {reason}.", "damaged runs"))
+            continue
+        if run:
+            results.append(run)
+    return results

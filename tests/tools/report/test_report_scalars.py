@@ -60,9 +60,8 @@ def test_what_a_killed_process_logged_after_its_checkpoint_is_dropped():
     first.unlink()
     log(folder, [(150, 4), (160, float("nan"))], purge_step=101)
     study = study_of(scalars=("losses/mine",))
-    assert [row[:2] for row in rows(study)] == [[50, 1], [150, 3]] and noted(
-        study, "a: losses/mine is NaN or infinite at 1 step,", "at step 160"
-    )
+    assert [row[:2] for row in rows(study)] == [[50, 1], [150, 3]]
+    assert noted(study, "a: losses/mine is NaN or infinite at 1 step,", "at step 160")
 
 
 def whole_log(folder, value, games=GAMES, first_step=50, **options):
@@ -92,8 +91,10 @@ def test_a_log_that_is_cut_short_or_another_runs_is_left_out(own_games, log_opti
     path = whole_log(write_run("bad", own_games, STEPS, seed=2, id="a" * 32), 99, **log_options)
     path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
     study = study_of(scalars=("losses/mine",))
-    assert {(row[1], row[4]) for row in rows(study)} == {(1, 1)} and len(study.results) == 2
-    assert noted(study, "bad is left out of --scalars", reason) and not noted(study, "lack of that tag")
+    assert {(row[1], row[4]) for row in rows(study)} == {(1, 1)}
+    assert len(study.results) == 2
+    assert noted(study, "bad is left out of --scalars", reason)
+    assert not noted(study, "lack of that tag")
 
 
 def drawn_points(folder):
@@ -165,7 +166,8 @@ def test_each_tag_has_a_file_of_its_own_that_the_next_report_removes(monkeypatch
     monkeypatch.setattr("mmdqn_tools.report.write.output.write_figures", write_figures)
     report(Args((Path("runs"),), Path("out"), scalars=tags))
     page = Path("out/index.html").read_text("utf-8")
-    assert len(list(Path("out/figures").iterdir())) == page.count("<img") == 4 and all(tag in page for tag in tags)
+    assert len(list(Path("out/figures").iterdir())) == page.count("<img") == 4
+    assert all(tag in page for tag in tags)
     study_of()
     assert not list(Path("out").rglob("scalars*"))
 

@@ -194,7 +194,8 @@ def test_a_published_mean_is_a_summary_row_only_if_its_numbers_say_so(name, summ
 def test_no_column_is_left_out_for_its_numbers(cells):
     """They equal a difference, the human's scores, a ratio and a gain in percent."""
     found, notes = read(with_column("third", cells))
-    assert found["Breakout", "third"] == float(cells.split()[1]) and "DQN, Ours, third. Columns left out: none." in notes
+    assert found["Breakout", "third"] == float(cells.split()[1])
+    assert "DQN, Ours, third. Columns left out: none." in notes
 
 
 def test_a_column_that_counts_up_is_an_algorithm_unless_its_name_says_otherwise():
@@ -206,7 +207,8 @@ def test_a_column_that_counts_up_is_an_algorithm_unless_its_name_says_otherwise(
 @pytest.mark.parametrize("cells", ["easy hard easy", "25% 50% -25%", "400 1 2"])
 def test_algorithms_leaves_out_a_column_whatever_it_holds(cells):
     study = study_of(write_table(with_column("Other", cells)), algorithms=("DQN", "Ours"), scale=())
-    assert study.algorithms == ["DQN", "Ours"] and noted(study, "Other (not among --algorithms)")
+    assert study.algorithms == ["DQN", "Ours"]
+    assert noted(study, "Other (not among --algorithms)")
 
 
 def test_the_terminal_and_the_page_list_the_columns_of_every_table_in_full(capsys):

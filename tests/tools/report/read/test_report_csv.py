@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from mmdqn_tools.report.read.episodes import COLUMNS, read_games
+from mmdqn_tools.report.read.episodes import COLUMNS, read_episodes
 from mmdqn_tools.report.read.table import read_csv
 
 CLEAN = "game,algorithm,seed,score\nPong,dqn,1,-20.5\nQbert,mm,2,1234.25\n"
@@ -80,11 +80,11 @@ def test_a_bad_file_is_named(text, cause):
 )
 def test_episodes_read_the_same_after_a_spreadsheet_saved_them(text):
     Path("episodes.csv").write_bytes(text.encode())
-    assert read_games(Path("episodes.csv"))[0][COLUMNS].fillna(9).to_numpy().tolist() == [[900, 3, 9], [1200, -21, 0.25]]
+    assert read_episodes(Path("episodes.csv")).table[COLUMNS].fillna(9).to_numpy().tolist() == [[900, 3, 9], [1200, -21, 0.25]]
 
 
 @pytest.mark.parametrize("row, cause", [("1.200;3;", "thousands"), ("7;1200;3;1", "more cells"), ("1200;many;", "many")])
 def test_episodes_that_could_be_misread_are_refused(row, cause):
     Path("episodes.csv").write_text(f"global_step;episodic_return;q_value\n{row}\n")
     with pytest.raises(ValueError, match=cause):
-        read_games(Path("episodes.csv"))
+        read_episodes(Path("episodes.csv"))

@@ -31,7 +31,8 @@ def test_the_ranking_follows_the_kind_of_score_and_says_which():
     write_evaluated("a2", [6, 6, 6], seed=2, trained=[(100, 3)])  # no episode ended in its final window
     write_evaluated("b", [7, 8, 9], algorithm="b", trained=[(950, 10)])
     study = study_of(scores="evaluation")
-    assert study.all_means.loc["Pong"].to_dict() == {"dqn_atari": 5, "b": 8} and not noted(study, "final window")
+    assert study.all_means.loc["Pong"].to_dict() == {"dqn_atari": 5, "b": 8}
+    assert not noted(study, "final window")
     assert summary()["algorithms"]["b"]["first_places"] == 1
     assert summary()["scores"] == {"kind": "evaluation", "epsilon": 0.05, "games": 3}
     assert sum("from evaluation: the mean of 3 episodes at epsilon 0.05" in line for line in table_captions()) == 2
@@ -59,7 +60,8 @@ def test_a_run_without_a_fitting_evaluation_is_named_and_left_out(spoil, reason)
     write_evaluated("1", [1, 2], seed=1)
     write_evaluated("2", [3, 4], seed=2).with_name("x.cleanrl_model").unlink()  # only its logs were copied
     study = study_of(scores="evaluation")
-    assert scores(study) == {"Pong": 2.5} and noted(study, "0 is left out", reason)
+    assert scores(study) == {"Pong": 2.5}
+    assert noted(study, "0 is left out", reason)
 
 
 def test_another_runs_evaluation_is_left_out_even_without_the_models():
@@ -68,13 +70,15 @@ def test_another_runs_evaluation_is_left_out_even_without_the_models():
         path.with_name("x.cleanrl_model").unlink()
         path.write_text(path.read_text().replace("script_hash", "script_hash,run_id").replace("abc", "abc,id1"))
     study = study_of(scores="evaluation")
-    assert scores(study) == {"Pong": 1} and noted(study, "2 is left out", "evaluation.csv is from another run")
+    assert scores(study) == {"Pong": 1}
+    assert noted(study, "2 is left out", "evaluation.csv is from another run")
 
 
 def test_a_file_that_a_spreadsheet_saved_again_reads_the_same():
     path = write_evaluated("a", [1.5, 2.5])
     path.write_text("My scores\n\n" + path.read_text().replace(",", ";").replace(".", ",").replace("_", " ").upper())
-    assert scores(study_of(scores="evaluation")) == {"Pong": 2} and summary()["scores"]["epsilon"] == 0.05
+    assert scores(study_of(scores="evaluation")) == {"Pong": 2}
+    assert summary()["scores"]["epsilon"] == 0.05
 
 
 def test_published_scores_stand_beside_evaluated_ones():

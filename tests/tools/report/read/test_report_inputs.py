@@ -64,7 +64,9 @@ def test_a_sticky_study_stays_whole_and_other_mixtures_are_named():
     ]
     study = study_of(write_table(rows(*sticky, ("QbertNoFrameskip-v4", "a", 1, 5))))
     assert scores(study, "a") == {"Pong": 5, "Qbert": 5}
-    assert noted(study, "line 6", "no sticky") and noted(study, "does not say") and noted(study, "pooled", "Pong")
+    assert noted(study, "line 6", "no sticky")
+    assert noted(study, "does not say")
+    assert noted(study, "pooled", "Pong")
 
 
 @pytest.mark.parametrize(
@@ -81,7 +83,9 @@ def test_a_summary_row_is_no_run(row):
     notes = []
     runs = read_csv(Path(write_table(f"{HEADER}Breakout,dqn_atari,1,200\nBreakout,dqn_atari,2,180\n{row}")), None, notes)
     assert [run.score for run in runs] == [200, 180]
-    assert len(notes) == 1 and "line 4" in notes[0] and "sums up" in notes[0]
+    assert len(notes) == 1
+    assert "line 4" in notes[0]
+    assert "sums up" in notes[0]
 
 
 def test_summary_rows_do_not_decide_the_winner():
@@ -119,7 +123,9 @@ def test_the_terminal_sums_up_notes_of_one_kind(capsys):
     with mock.patch.object(output, "write_figures", return_value=[]):
         main([table, "--out", "out", "--scale", "raw"])
     printed = capsys.readouterr().out
-    assert printed.count("No score") == 3 and "197 more rows without a score" in printed and "one algorithm" in printed
+    assert printed.count("No score") == 3
+    assert "197 more rows without a score" in printed
+    assert "one algorithm" in printed
     assert (
         sum("No score" in note for note in summary()["notes"]) == Path("out/index.html").read_text().count("No score") == 200
     )
@@ -198,7 +204,8 @@ def test_any_other_file_is_shown_the_three_shapes(text, cause):
 
 def test_the_zoos_curves_are_ten_runs_scored_on_their_final_window():
     study = study_of(Path(zoo.__file__).with_name("zoo_dqn_curves.csv"), final_window=200_000)
-    assert len(study.results) == 10 and not noted(study, "Duplicate")
+    assert len(study.results) == 10
+    assert not noted(study, "Duplicate")
     assert [scores(study, "RL Zoo DQN")[game] for game in ("Pong", "Breakout")] == pytest.approx([20.4, 324.3], abs=0.05)
 
 
@@ -208,7 +215,8 @@ def test_curves_in_any_order_and_a_seed_that_stopped_early():
         CURVES.replace("step", "Global Step") + "".join(f"Pong,a,{seed},{step},{y}\n" for seed, step, y in points)
     )
     study = study_of(table)
-    assert scores(study, "a") == {"Pong": 5} and noted(study, "lines 8 to 9", "ends at step 200")
+    assert scores(study, "a") == {"Pong": 5}
+    assert noted(study, "lines 8 to 9", "ends at step 200")
     assert scores(study_of(table, until=900, final_window=50), "a") == {"Pong": 4}
 
 

@@ -51,7 +51,10 @@ def read(root="runs"):
 def test_a_log_that_was_cut_short_is_damaged(lines, rest, config, evidence):
     keep_lines(write_run("cut", GAMES, 100_000, **config), lines, rest)
     runs, notes = read()
-    assert not runs and "cut is left out" in notes and "damaged" in notes and evidence in notes
+    assert not runs
+    assert "cut is left out" in notes
+    assert "damaged" in notes
+    assert evidence in notes
 
 
 def test_tensorboard_shows_a_single_lost_game():
@@ -60,18 +63,21 @@ def test_tensorboard_shows_a_single_lost_game():
     assert read()[1] == ""
     keep_lines(folder, 199)
     runs, notes = read()
-    assert not runs and "TensorBoard log has one at step 100,000" in notes
+    assert not runs
+    assert "TensorBoard log has one at step 100,000" in notes
 
 
 def test_a_long_last_game_counts_and_is_named_unless_something_vouches_for_it():
     folder = write_run("stuck", GAMES[:160], 100_000)
     runs, notes = read()
-    assert len(runs) == 1 and "may be damaged" in notes
+    assert len(runs) == 1
+    assert "may be damaged" in notes
     log_games(folder, GAMES[:160])
     write_run("counted", GAMES[:160], 100_000, count=160)
     write_run("no limit", [(60_000, 1)], 100_000)
     runs, notes = read()
-    assert len(runs) == 3 and notes == ""
+    assert len(runs) == 3
+    assert notes == ""
 
 
 @pytest.mark.parametrize("saved_again", [False, True])
@@ -83,7 +89,8 @@ def test_the_kept_runs_raise_no_alarm(saved_again):
         path.write_bytes("\r\n".join(["\ufeff" + header, *lines]).encode())
     notes = []
     runs = read_folders(Path("runs"), notes)
-    assert len(runs) == len(logs) >= 10 and notes == []
+    assert len(runs) == len(logs) >= 10
+    assert notes == []
 
 
 def test_until_scores_all_runs_at_one_step_and_names_those_short_of_it():
@@ -96,12 +103,16 @@ def test_until_scores_all_runs_at_one_step_and_names_those_short_of_it():
     write_run("behind", [(450, 99)], seed=5, finished=False, global_step=499, count=1)
     write_run("cut", [(450, 99)], seed=6, finished=False, global_step=700, count=2)
     study = study_of(until=500)
-    assert sorted(run.score for run in study.results) == [2, 4, 6, 8] and summary()["until"] == 500
-    assert noted(study, "behind", "not reached step 500, only 499") and noted(study, "cut", "damaged")
+    assert sorted(run.score for run in study.results) == [2, 4, 6, 8]
+    assert summary()["until"] == 500
+    assert noted(study, "behind", "not reached step 500, only 499")
+    assert noted(study, "cut", "damaged")
     assert study.plotted["iqm_curve"]["step"].max() == 500
 
     study = study_of()
-    assert scores(study) == {"Pong": 99} and noted(study, "paused", "unfinished") and noted(study, "--until 499")
+    assert scores(study) == {"Pong": 99}
+    assert noted(study, "paused", "unfinished")
+    assert noted(study, "--until 499")
 
 
 def test_until_takes_pqns_last_rollout_for_its_planned_length():
@@ -132,7 +143,8 @@ def test_only_flags_that_define_a_run_set_seeds_apart():
     write_run("new", [(950, 2)], seed=2, args=free | {"accept_code_change": True}, game="Pong-v5")
     write_run("loaded", [(950, 99)], seed=4, args={"load_model": "x.pt"})
     study = study_of()
-    assert scores(study) == {"Pong": 1.5} and noted(study, "loaded is left out", "load_model a path against none")
+    assert scores(study) == {"Pong": 1.5}
+    assert noted(study, "loaded is left out", "load_model a path against none")
 
 
 def test_a_failed_run_is_called_so_and_gets_no_advice():
@@ -143,16 +155,21 @@ def test_a_failed_run_is_called_so_and_gets_no_advice():
         Path("runs", name).mkdir()
         Path("runs", name, file).write_text("{}")
     study = study_of()
-    assert noted(study, "crashed is left out: it failed, after step 500") and not noted(study, "--until")
-    assert noted(study, "planned is left out: it has not started") and noted(study, "refused is left out: it failed")
-    assert not noted(study, "ada") and "OSError: /home/ada is full" in " ".join(summed_up(study.notes))
+    assert noted(study, "crashed is left out: it failed, after step 500")
+    assert not noted(study, "--until")
+    assert noted(study, "planned is left out: it has not started")
+    assert noted(study, "refused is left out: it failed")
+    assert not noted(study, "ada")
+    assert "OSError: /home/ada is full" in " ".join(summed_up(study.notes))
 
     write_run("going", [(450, 3)], seed=3, finished=False, global_step=700, count=1)
     assert noted(study_of(), "--until 700 would score 1 unfinished run,")
     study = study_of(until=600)
-    assert scores(study) == {"Pong": 2} and noted(study, "crashed is left out: it failed")
+    assert scores(study) == {"Pong": 2}
+    assert noted(study, "crashed is left out: it failed")
     study = study_of(until=500)
-    assert scores(study) == {"Pong": 3} and noted(study, "crashed", "counts, but it failed later")
+    assert scores(study) == {"Pong": 3}
+    assert noted(study, "crashed", "counts, but it failed later")
 
 
 def test_a_run_that_never_learned_is_left_out():
@@ -160,7 +177,8 @@ def test_a_run_that_never_learned_is_left_out():
     write_run("random", [(950, 99)], algorithm="b", args={"learning_starts": 1000})
     write_run("barely", [(900, 99)], algorithm="c", args={"learning_starts": 990})
     study = study_of()
-    assert study.algorithms == ["dqn_atari"] and noted(study, "random is left out: it ends before learning starts")
+    assert study.algorithms == ["dqn_atari"]
+    assert noted(study, "random is left out: it ends before learning starts")
     assert noted(study, "barely is left out: its last episode ends before")
     with pytest.raises(SystemExit, match="learned is left out: it ends before learning starts, at --learning-starts 500"):
         study_of(until=450)
@@ -179,7 +197,8 @@ def test_a_run_that_never_learned_is_left_out():
 def test_cleanrls_runs_at_16_frames_a_step_compare_only_with_each_other(env_id, skips_twice):
     log_games(f"runs/{env_id}__theirs__1__170", [(900, 5), (1000, 7)])
     study = study_of()
-    assert scores(study, "theirs") == {"Pong": 6} and noted(study, "16 frames") == skips_twice
+    assert scores(study, "theirs") == {"Pong": 6}
+    assert noted(study, "16 frames") == skips_twice
     write_run("ours", [(950, 1)], game="ALE/Pong-v5")
     study = study_of()
     assert ("theirs" not in study.algorithms) == noted(study, f"{env_id}__theirs__1__170 is left out", "16") == skips_twice
@@ -190,7 +209,8 @@ def test_our_run_without_its_episodes_does_not_pass_for_cleanrls():
     log_games(folder, GAMES)
     (folder / "episodes.csv").unlink()
     runs, notes = read()
-    assert not runs and "episodes.csv cannot be read" in notes
+    assert not runs
+    assert "episodes.csv cannot be read" in notes
     (folder / "config.json").write_text('{"of": "another program"}')
     assert len(read()[0]) == 1
 
@@ -208,5 +228,28 @@ def test_a_crashed_runs_diagnostics_count_unless_they_are_of_another_run_or_othe
     for q in (80, 81, 82, 83):
         diagnosed(f"other{q}", q, 0.5, finished=False)
     study = study_of()
-    assert study.plotted["diagnostics"][["mean", "seeds"]].to_numpy().tolist() == [[3, 2]] and len(study.results) == 2
+    assert study.plotted["diagnostics"][["mean", "seeds"]].to_numpy().tolist() == [[3, 2]]
+    assert len(study.results) == 2
     assert noted(study, "copied is left out of the diagnostics", "another run")
+
+
+def test_other_programs_hidden_files_change_nothing():
+    """The study itself lies in a hidden folder."""
+    ours = write_run("ours", GAMES, 100_000)
+    theirs = Path("runs/PongNoFrameskip-v4__theirs__1__170")
+    log_games(ours, GAMES)
+    log_games(theirs, GAMES)
+    Path(".cache").mkdir()
+    study = Path("runs").rename(".cache/runs")
+    before = study_of(study, scalars=("charts/SPS",))
+
+    for path in list(study.rglob("*")):
+        path.with_name(f"._{path.name}").write_bytes(b"\x00\x05\x16\x07Mac OS X")
+    shutil.copytree(study / "ours", study / ".ipynb_checkpoints")
+    (study / "._events.out.tfevents.1").touch()
+    (study / "ours" / f"._events.out.tfevents.1.{'b' * 32}").touch()
+    after = study_of(study, scalars=("charts/SPS",))
+
+    assert [run.source for run in after.results] == [theirs.name, "ours"]
+    assert after.notes == before.notes
+    assert after.plotted["scalars"].equals(before.plotted["scalars"])

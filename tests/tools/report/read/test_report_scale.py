@@ -19,7 +19,8 @@ def test_a_normalised_table_is_refused_until_it_has_its_scale(text, scale):
         study_of(write_table(text), scale=())
     study = study_of("scores.csv", scale=(scale,))
     assert [entry["iqm"] for entry in summary()["algorithms"].values()] == pytest.approx([0.8, 1.0])
-    assert scores(study, "A")["Pong"] == pytest.approx(14.6) and noted(study, f"--scale {scale}")
+    assert scores(study, "A")["Pong"] == pytest.approx(14.6)
+    assert noted(study, f"--scale {scale}")
 
 
 @pytest.mark.parametrize(

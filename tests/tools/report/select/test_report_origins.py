@@ -44,7 +44,8 @@ def test_runs_of_another_version_are_refused_or_pooled(version, shown, game):
     with pytest.raises(SystemExit, match=f"(?s)--pool-versions.*{shown}: odd; usual: 0, 1, 2"):
         study_of()
     study = study_of(pool_versions=())
-    assert len(study.results) == 4 and noted(study, "Different versions of x.py", f"{shown}: odd")
+    assert len(study.results) == 4
+    assert noted(study, "Different versions of x.py", f"{shown}: odd")
 
 
 def test_the_unedited_releases_are_one_version():
@@ -52,7 +53,8 @@ def test_the_unedited_releases_are_one_version():
     for seed, code in enumerate([{}, dict(script_hash="c0c64ac4b8d3"), dict(script_hash="4e21ea48208a"), later]):
         run(str(seed), seed=seed, script="dqn_atari", earlier_setups=earlier((None, 100)), **code)
     study = study_of()
-    assert len(study.results) == 4 and not noted(study, "version")
+    assert len(study.results) == 4
+    assert not noted(study, "version")
     run("edited", seed=9, script="dqn_atari", script_hash="edit")
     with pytest.raises(SystemExit, match="edit: edited; dqn_atari_v1: 0, 1, 2, 3"):
         study_of()
@@ -65,11 +67,13 @@ def test_a_flag_that_a_run_does_not_record_is_no_difference():
     with pytest.raises(SystemExit, match="new: 3; old: 1, 2"):
         study_of()
     study = study_of(pool_versions=())
-    assert scores(study) == {"Pong": 3} and not noted(study, "settings")
+    assert scores(study) == {"Pong": 3}
+    assert not noted(study, "settings")
     run("4", 7, seed=4, script_hash="new", args={"noise": 0})
     run("0", 99, seed=0, script_hash="new", args={"noise": 1})
     study = study_of(pool_versions=())
-    assert scores(study) == {"Pong": 4} and noted(study, "0 is left out", "noise 1 against 0")
+    assert scores(study) == {"Pong": 4}
+    assert noted(study, "0 is left out", "noise 1 against 0")
 
 
 def test_algorithms_of_one_script_are_named_if_it_changed_between_them():
@@ -87,7 +91,9 @@ def test_four_seeds_that_start_from_a_model_each_stay_four(file):
         run(str(seed), seed, seed=seed, args={flag: file.format(seed), "many": ["/home/ada"], "share": "1/2"})
     run("from scratch", 99, seed=5, args={flag: None})
     study = study_of()
-    assert scores(study) == {"Pong": 2.5} and noted(study, f"{flag} is a path") and noted(study, "from scratch is left out")
+    assert scores(study) == {"Pong": 2.5}
+    assert noted(study, f"{flag} is a path")
+    assert noted(study, "from scratch is left out")
     assert [settings()[name] for name in (flag, "many", "share")] == [["a path"], ["a path"], ["1/2"]]
     assert not noted(study, "ada")
 
@@ -97,7 +103,8 @@ def test_a_path_that_a_sweep_varied_stays_out_of_the_names():
     for name in names:
         run(f"Pong__{name}__1", algorithm=name)
     study = study_of()
-    assert len(study.algorithms) == 3 and "ada" not in Path("out/tables/runs.csv").read_text()
+    assert len(study.algorithms) == 3
+    assert "ada" not in Path("out/tables/runs.csv").read_text()
     assert all(run.source == f"Pong__{run.algorithm}__1" for run in study.results)
     assert study_of(algorithms=(names[0],)).algorithms[0].endswith("+tau=1")
 
@@ -118,8 +125,10 @@ def test_the_settings_table_and_its_note():
         "learning_rate differs between algorithms: 0.0001 in dqn_atari; 0.0003 in mm_dqn_atari."
     ]
     table = settings()
-    assert table["setting"] == ["dqn_atari", "mm_dqn_atari", "pqn_atari"] and table["episodic_life"] == ["True"] * 3
-    assert table["learning_rate"] == ["0.0001", "0.0003", "0.00025"] and table["buffer_size"] == ["1000000", "1000000", ""]
+    assert table["setting"] == ["dqn_atari", "mm_dqn_atari", "pqn_atari"]
+    assert table["episodic_life"] == ["True"] * 3
+    assert table["learning_rate"] == ["0.0001", "0.0003", "0.00025"]
+    assert table["buffer_size"] == ["1000000", "1000000", ""]
     assert (table["clip"][0], table["layers"][1], table["note"][2]) == ("-1", "64 32", "'=1 & 5%")
     assert not {"seed", "run_dir", "env_id", "load_model"} & table.keys()
     tex = Path("out/tables/settings.tex").read_text("utf-8").splitlines()
@@ -149,14 +158,17 @@ def test_protocols_are_never_averaged(flag, default):
     run("new", 4, seed=2, args={flag: default})
     run("other", 99, seed=3, args=other)
     study = study_of()
-    assert scores(study) == {"Pong": 3} and noted(study, "other is left out", words) and not noted(study, "compared")
+    assert scores(study) == {"Pong": 3}
+    assert noted(study, "other is left out", words)
+    assert not noted(study, "compared")
 
     run("rival", algorithm="rival", args=other)
     assert noted(study_of(), f"with and without {words} are compared on Pong", ": rival.")
 
     run("elsewhere", 99_999, game="Qbert", args=other)
     study = study_of(algorithms=("dqn_atari",))
-    assert scores(study) == {"Pong": 3, "Qbert": 99_999} and noted(study, "human-normalised", "another protocol", "Qbert")
+    assert scores(study) == {"Pong": 3, "Qbert": 99_999}
+    assert noted(study, "human-normalised", "another protocol", "Qbert")
     assert summary()["algorithms"]["dqn_atari"]["mean"] == pytest.approx((3 + 20.7) / (14.6 + 20.7))
 
 
@@ -168,8 +180,10 @@ def test_linked_runs_count_once_and_a_broken_link_is_named():
     for name, target in links.items():
         os.symlink(target, f"study/{name}")
     study = study_of("study")
-    assert [run.source for run in study.results] == ["a", "b/2", "b/6"] and not noted(study, "Duplicate")
-    assert noted(study, "lost is left out") and not noted(study, "unmounted")
+    assert [run.source for run in study.results] == ["a", "b/2", "b/6"]
+    assert not noted(study, "Duplicate")
+    assert noted(study, "lost is left out")
+    assert not noted(study, "unmounted")
     assert "link to ../runs/unmounted" in " ".join(summed_up(study.notes))
 
 
@@ -185,7 +199,8 @@ def test_no_source_and_no_note_leads_above_its_input():
     notes = []
     results = read_inputs(paths, None, (), (), notes)
     assert [run.source for run in results] == ["input 1/same", "input 2/same", "alone", "scores.csv, line 2"]
-    assert len(notes) == 5 and not re.search("ada|runs/|batch|empty", " ".join(notes))
+    assert len(notes) == 5
+    assert not re.search("ada|runs/|batch|empty", " ".join(notes))
 
 
 @pytest.mark.parametrize("values", [("facebook/dino", "openai/clip"), ("/home/ada/1", "/home/ada/2"), (r"C:\ada", "~ada")])
@@ -193,7 +208,9 @@ def test_runs_with_other_paths_in_a_flag_are_not_seeds_of_one_algorithm(values):
     for seed, value in enumerate([values[0], values[0], values[1]]):
         run(str(seed), 2**seed, seed=seed, args={"encoder": value})
     study = study_of()
-    assert scores(study) == {"Pong": 1.5} and noted(study, "2 is left out", "encoder") and not noted(study, "ada")
+    assert scores(study) == {"Pong": 1.5}
+    assert noted(study, "2 is left out", "encoder")
+    assert not noted(study, "ada")
 
 
 def test_versions_are_pooled_only_for_the_algorithms_that_are_named():
@@ -202,7 +219,8 @@ def test_versions_are_pooled_only_for_the_algorithms_that_are_named():
             run(f"{algorithm}{seed}", algorithm=algorithm, seed=seed, script_hash=f"hash{seed}")
     with pytest.raises(SystemExit, match="trained b") as refusal:
         study_of(pool_versions=("a",))
-    assert "trained a" not in refusal.value.code and len(study_of(pool_versions=("a", "b")).results) == 4
+    assert "trained a" not in refusal.value.code
+    assert len(study_of(pool_versions=("a", "b")).results) == 4
 
 
 @pytest.mark.parametrize("path", ["../home/ada/m.pt", "models/ada/m.pt", "/home/ada/m.pt"])
