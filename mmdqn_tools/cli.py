@@ -9,7 +9,7 @@ import signal
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 
 from mmdqn_tools import UserError
 
@@ -51,6 +51,11 @@ def on_stop_signals(handler: Callable[[int], None], numbers: Iterable[int] = STO
                 previous = signal.signal(number, handle)
                 stack.callback(signal.signal, number, previous)
         yield
+
+
+def ignoring_stop_signals() -> AbstractContextManager[None]:
+    """Around tidying that a further Ctrl-C must not cut short."""
+    return on_stop_signals(lambda _number: None)
 
 
 def say_stopped() -> None:

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import tyro
 
-from mmdqn_tools.cli import on_stop_signals
+from mmdqn_tools.cli import ignoring_stop_signals
 
 
 @dataclass
@@ -22,21 +22,29 @@ class Args:
     script: tyro.conf.Positional[Path]  # one of the five scripts, or an edited copy of one
 
 
-def main(words: list[str]) -> None:
-    split = words.index("--") if "--" in words else len(words)
-    args, unknown = tyro.cli(Args, args=words[:split], description=__doc__, prog="mmdqn check", return_unknown_args=True)
+def parse_script(words: list[str]) -> Path:
+    args, unknown = tyro.cli(Args, args=words, description=__doc__, prog="mmdqn check", return_unknown_args=True)
     if unknown:
-        sys.exit("error: the check takes one script, and that script's flags after a --: mmdqn check SCRIPT.py -- FLAGS")
+        usage = "mmdqn check SCRIPT.py -- FLAGS"
+        sys.exit(f"error: the check takes one script, and that script's flags after a --: {usage}")
     if args.script.suffix != ".py" or not args.script.is_file():
         sys.exit(f"error: {args.script} is not a Python script")
+    return args.script
+
+
+def main(words: list[str]) -> None:
+    separator = words.index("--") if "--" in words else len(words)
+    script = parse_script(words[:separator])
+    script_flags = words[separator + 1 :]
 
     temporary = tempfile.TemporaryDirectory(prefix="mmdqn-check-")
     try:
         os.environ["TORCHINDUCTOR_CACHE_DIR"] = temporary.name  # importing PyTorch's optimisers makes one
         from mmdqn_tools.check.properties import check  # takes seconds
 
-        if not check(args.script, words[split + 1 :], Path(temporary.name)):
-            sys.exit(1)
+        has_passed = check(script, script_flags, Path(temporary.name))
     finally:
-        with on_stop_signals(lambda _: None):  # Ctrl-C must not cut this short
+        with ignoring_stop_signals():
             temporary.cleanup()
+    if not has_passed:
+        sys.exit(1)

@@ -12,15 +12,17 @@ import tyro
 
 from mmdqn_tools import runs
 from mmdqn_tools.agents import load_agent
-from mmdqn_tools.check.record import Record, Watcher
+from mmdqn_tools.check.record import Record
 from mmdqn_tools.check.recorded_graph import optimizers_as_on_a_gpu, record_graphs
 from mmdqn_tools.check.schedule import Schedule, shorten
+from mmdqn_tools.check.watcher import Watcher
 from mmdqn_tools.scripts import code_of, import_script
 from mmdqn_tools.versions import Code
 
 NEEDED = ("Args", "train", "check_args", "require", "choose_device", "Run", "Graphed")
 SIZES = {"num_envs", "num_steps", "num_minibatches"}  # the schedule divides by these
 FIXED = dict(track=False, save_model=True, save_every=None)  # whatever the user's flags say
+NEVER_INPUTS = ("exp_name", "env_id", "run_dir")  # even if a file has that name
 
 
 class Subject(NamedTuple):
@@ -34,44 +36,67 @@ class Plan(NamedTuple):
     code: Code
     schedule: Schedule
     env_id: str
-    gpu: str | None
+    gpu: str | None  # its name
     uses_graphs: bool
 
 
 def open_script(path: Path) -> ModuleType:
     sys.path.insert(0, str(path.parent))  # as `python SCRIPT.py` does
     script = import_script(path)
-    if missing := [name for name in NEEDED if not hasattr(script, name)]:
+    missing = [name for name in NEEDED if not hasattr(script, name)]
+    if missing:
         sys.exit(f"error: {path.name} lacks {', '.join(missing)}; start it from a copy of one of the five")
     return script
+
+
+def names_a_file_in(home: Path, name: str, value: Any) -> bool:
+    """Whether this flag's value is the relative path of a file."""
+    if not isinstance(value, Path | str) or name in NEVER_INPUTS:
+        return False
+    return not Path(value).is_absolute() and (home / value).is_file()
 
 
 def parse_flags(script: ModuleType, subject: Subject) -> Any:
     """A file that a flag names by a relative path is copied here, so that the run can read it but not change it."""
     args = tyro.cli(script.Args, args=subject.words, prog=subject.script.name)
     for name, value in vars(args).items():
-        is_a_path = isinstance(value, Path) or isinstance(value, str) and name not in ("exp_name", "env_id", "run_dir")
-        if is_a_path and not Path(value).is_absolute() and (subject.home / value).is_file():
+        if names_a_file_in(subject.home, name, value):
             copy = Path("inputs", name, Path(value).name)
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(subject.home / value, copy)
-            setattr(args, name, type(value)(copy))
+            setattr(args, name, copy if isinstance(value, Path) else str(copy))
     return args
 
 
+def given_flags(words: list[str]) -> set[str]:
+    """The flags that the user typed, under their names in Args."""
+    names = set()
+    for word in words:
+        if word.startswith("--"):
+            typed, _, _ = word.removeprefix("--").partition("=")
+            names.add(typed.replace("-", "_"))
+    return names
+
+
 def with_flags(args: Any, flags: dict[str, Any]) -> Any:
-    return dataclasses.replace(args, **{name: value for name, value in flags.items() if hasattr(args, name)})
+    """A copy of `args` with those of the flags that it has."""
+    known = {name: value for name, value in flags.items() if hasattr(args, name)}
+    return dataclasses.replace(args, **known)
 
 
 def plan(subject: Subject, stretch: int, reseed: int) -> Plan:
+    """Fit the schedule to the user's flags, or exit if the script refuses them."""
     script = open_script(subject.script)
     args = parse_flags(script, subject)
-    given = {word[2:].partition("=")[0].replace("-", "_") for word in subject.words if word.startswith("--")}
+    given = given_flags(subject.words)
     for name in given & SIZES:
         script.require(args, name, lambda x: x >= 1, "at least 1")
+
     schedule = shorten(vars(args), given, stretch, reseed)
     script.check_args(with_flags(args, schedule.flags))
-    gpu = torch.cuda.get_device_name() if script.choose_device(args).type == "cuda" else None
+
+    device = script.choose_device(args)
+    gpu = torch.cuda.get_device_name() if device.type == "cuda" else None
     return Plan(subject, code_of(script), schedule, args.env_id, gpu, args.cuda_graphs)
 
 
@@ -80,9 +105,12 @@ def train(plan: Plan, run_dir: str, graphs: bool = False, stop_at: int | None = 
         optimizers_as_on_a_gpu()  # in every run, as it changes the rounding
     if not plan.gpu and graphs:
         record_graphs()
+
     script = open_script(plan.subject.script)
-    flags = plan.schedule.flags | FIXED | dict(run_dir=run_dir, cuda_graphs=graphs, stop_at=stop_at)
-    args = with_flags(parse_flags(script, plan.subject), flags)
+    users_args = parse_flags(script, plan.subject)
+    this_run = dict(run_dir=run_dir, cuda_graphs=graphs, stop_at=stop_at)
+    args = with_flags(users_args, plan.schedule.flags | FIXED | this_run)
+
     watcher = Watcher(script)
     script.train(args)
     if watcher.run is None:
@@ -93,7 +121,8 @@ def train(plan: Plan, run_dir: str, graphs: bool = False, stop_at: int | None = 
 def play(subject: Subject, run_dir: str) -> None:
     """From the run's own copy of the code, as the tools do. A folder of format 1 lacks the modules, and needs the original."""
     has_its_code = runs.read_config(Path(run_dir))["format_version"] > 1
-    agent = load_agent(run_dir, script=None if has_its_code else subject.script, trust_code=True)
+    script = None if has_its_code else subject.script
+    agent = load_agent(run_dir, script=script, trust_code=True)
     with agent.make_env(seed=1) as env:
         obs, _ = env.reset(seed=1)
         q_values = agent.network(torch.tensor(obs[None]))

@@ -1,16 +1,14 @@
 """Run a job in a process of its own, inside the check's folder, and bring back its result or its failure."""
 
 import contextlib
-import linecache
 import multiprocessing
 import os
 import pickle
 import signal
 import sys
-import sysconfig
 import tempfile
-import traceback
 from collections.abc import Callable
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,88 +17,91 @@ import ale_py  # noqa: F401
 import cv2  # noqa: F401
 import numpy as np
 import torch
-import torch._dynamo  # the optimisers import it
 import torch.utils.tensorboard
 
-from mmdqn_tools.check.recorded_graph import NotCapturable
-from mmdqn_tools.cli import on_stop_signals
+from mmdqn_tools.check.errors import describe, last_words
+from mmdqn_tools.check.torch_internals import import_what_optimizers_need
+from mmdqn_tools.cli import ignoring_stop_signals
+
+import_what_optimizers_need()
 
 Result = TypeVar("Result")
-NOT_THE_USERS = [Path(sysconfig.get_path("stdlib")), Path(torch.__file__).parents[1], Path(__file__).parents[1]]
+LOG = "job.log"  # what the latest job printed
+OUTCOME = "job.result"  # its result or its Failure, pickled
 
 
 class Failure(Exception):
     """A job raised an error, exited or died. The message is for the user."""
 
 
-def users_lines(error: BaseException) -> list[str]:
-    """The innermost calls that are in the user's own files."""
-    lines = []
-    for frame, number in traceback.walk_tb(error.__traceback__):
-        path = Path(frame.f_code.co_filename)
-        is_the_users = path.is_file() and not any(path.is_relative_to(folder) for folder in NOT_THE_USERS)
-        if is_the_users and not frame.f_code.co_qualname.startswith(("Graphed.", "Trace.")):
-            lines.append(f"{path.name}:{number}: {linecache.getline(str(path), number).strip()}")
-    return lines[-3:]
+def confine_to(folder: Path) -> None:
+    """Whatever this process writes or prints from here on lands in the folder."""
+    os.chdir(folder)
+    os.environ["TMPDIR"] = str(folder)
+    tempfile.tempdir = str(folder)
+    sys.dont_write_bytecode = True
+
+    log = open(folder / LOG, "w", buffering=1)
+    sys.stdout = log
+    sys.stderr = log
+    os.dup2(log.fileno(), 1)  # for what libraries print from C
+    os.dup2(log.fileno(), 2)
 
 
-def describe(error: BaseException, log: Path) -> str:
-    if isinstance(error, SystemExit):  # with a message, or after printing one
-        return error.code if isinstance(error.code, str) else last_words(log) or f"the script exited with status {error.code}"
-    while error.__context__ and "previous error during capture" in str(error):  # CUDA's echo, as a failed capture ends
-        error = error.__context__
-    cause = "".join(traceback.format_exception_only(error)).strip()
-    if isinstance(error, NotCapturable):
-        cause = f"A graph cannot hold the last of these lines.\nCause: {error}"
-    elif isinstance(error, FileNotFoundError):
-        cause += "\nThe check trains in a temporary folder: name the file by a flag, or by an absolute path."
-    return "\n".join([*users_lines(error), cause])
-
-
-def last_words(log: Path) -> str:
-    return "\n".join(log.read_text(errors="replace").strip().splitlines()[-20:])
+def reseed_global_generators() -> None:
+    """A fork inherits them, which would hide a draw that no seed governs."""
+    torch.default_generator.seed()
+    np.random.seed()
 
 
 def work(folder: Path, job: Callable[..., Any], args: tuple) -> None:
+    """The whole life of a job's process."""
     os.setsid()  # out of reach of Ctrl-C, and in one group with its emulators
-    os.chdir(folder)
-    os.environ["TMPDIR"] = tempfile.tempdir = str(folder)
-    sys.dont_write_bytecode = True
-    sys.stdout = sys.stderr = open(folder / "job.log", "w", buffering=1)
-    os.dup2(sys.stdout.fileno(), 1)
-    os.dup2(sys.stdout.fileno(), 2)
+    confine_to(folder)
     multiprocessing.set_start_method("fork", force=True)  # under spawn, a killed process leaves its locks behind
     torch.set_num_threads(1)
-    torch.default_generator.seed()  # a fork inherits these, which would hide a draw that no seed governs
-    np.random.seed()
+    reseed_global_generators()
+
     try:
-        result = job(*args)
+        outcome = job(*args)
     except BaseException as error:  # the user's script can fail in any way
-        result = Failure(describe(error, folder / "job.log"))
-    (folder / "job.result").write_bytes(pickle.dumps(result))
+        outcome = Failure(describe(error, folder / LOG))
+    (folder / OUTCOME).write_bytes(pickle.dumps(outcome))
     os._exit(0)  # waits for no thread or emulator
+
+
+def end_with_its_emulators(process: BaseProcess) -> None:
+    if process.pid is None:  # it never started
+        return
+    process.kill()
+    with contextlib.suppress(ProcessLookupError, PermissionError):  # no emulator is left
+        os.killpg(process.pid, signal.SIGKILL)
+    process.join()
+
+
+def cause_of_death(exit_code: int) -> str | None:
+    if exit_code < 0:
+        return signal.strsignal(-exit_code)
+    return f"exit status {exit_code}"
 
 
 def in_a_process(folder: Path, job: Callable[..., Result], *args: Any, fresh: bool = False) -> Result:
     """A fork saves seconds of imports. A `fresh` interpreter has its own order of sets, and can always start CUDA."""
-    context: Any = multiprocessing.get_context("spawn" if fresh or sys.platform != "linux" else "fork")
-    outcome = folder / "job.result"
-    outcome.unlink(missing_ok=True)
+    may_fork = sys.platform == "linux" and not fresh
+    context: Any = multiprocessing.get_context("fork" if may_fork else "spawn")
     process = context.Process(target=work, args=(folder, job, args))
+    (folder / OUTCOME).unlink(missing_ok=True)
     try:
         process.start()
         process.join()
     finally:
-        with on_stop_signals(lambda _: None):  # a second Ctrl-C must not cut this short
-            if process.pid:
-                process.kill()
-                with contextlib.suppress(ProcessLookupError, PermissionError):  # no emulator is left
-                    os.killpg(process.pid, signal.SIGKILL)
-                process.join()
-    if process.exitcode or not outcome.exists():
-        cause = signal.strsignal(-process.exitcode) if process.exitcode < 0 else f"exit status {process.exitcode}"
-        raise Failure(f"The process died ({cause}).\n{last_words(folder / 'job.log')}".strip())
-    result = pickle.loads(outcome.read_bytes())
-    if isinstance(result, Failure):
-        raise result
-    return result
+        with ignoring_stop_signals():
+            end_with_its_emulators(process)
+
+    if process.exitcode != 0 or not (folder / OUTCOME).exists():
+        message = f"The process died ({cause_of_death(process.exitcode)}).\n{last_words(folder / LOG)}"
+        raise Failure(message.strip())
+    outcome = pickle.loads((folder / OUTCOME).read_bytes())
+    if isinstance(outcome, Failure):
+        raise outcome
+    return outcome

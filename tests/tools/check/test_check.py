@@ -1,6 +1,5 @@
 """The whole command, on the five scripts and on edits that are right or wrong in a known way."""
 
-import lzma
 import signal
 import tempfile
 import time
@@ -9,14 +8,15 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
-from check_support import everything_here, run_check, start_check
-from support import ROOT, edited, train, wait_for
+from check_support import everything_here, released_script, run_check, start_check
+from support import edited, train, wait_for
 
 import dqn_atari
 import dqn_atari_layernorm
 import pqn_atari
 from mmdqn_tools.check.command import main
 
+UNGUARDED = "9ab0339"  # a release whose graphs have no guard
 GRAPHS = "survives CUDA graphs"
 FLAGS = "    stop_at: int | None = None"
 SET_UP = "    exploration_steps = "
@@ -24,6 +24,9 @@ SAMPLE = "                        data = rb.sample("
 TARGET = "            td_target = rewards + "
 STEP = "        optimizer.zero_grad()\n"
 STORE = "            rb.add("
+CAPTURABLE = 'capturable=device.type == "cuda"'
+FUSED = f"fused=True and {CAPTURABLE}"
+ADAM = f"Adam(q_network.parameters(), args.learning_rate, fused=True, {CAPTURABLE})"
 WRAPPERS = "        if capture_video and idx == 0:\n"
 
 
@@ -37,10 +40,8 @@ def variant(*edits, parent=dqn_atari_layernorm):
     return Path("variant.py")
 
 
-def released_script():
-    """DQN as it was when run folders had format 1. Its graphs have no guard."""
-    Path("released.py").write_bytes(lzma.decompress((ROOT / "tests/fixtures/dqn_atari_of_format_1.py.xz").read_bytes()))
-    return SimpleNamespace(__file__="released.py")
+def released(release, name="dqn_atari"):
+    return SimpleNamespace(__file__=released_script(release, name))
 
 
 def listed(script, text):
@@ -146,9 +147,13 @@ def test_each_fault_of_a_script_is_reported_under_its_own_property():
     script = variant(FADING_BONUS, before(STEP, ITEM), RARE)
     output, faults = run_check(script, "--no-cuda", "--seed", "1", "--batch-size", "2")
     assert list(faults) == ["resumes", GRAPHS, "the edit"]
-    assert "after 307 steps, in what the environment returned" in faults["resumes"] and "closure" in faults["resumes"]
-    assert "\nslow " in output and "runs update without a graph" in faults[GRAPHS] and ".item()" in faults[GRAPHS]
-    assert "\nunchecked " in output and unchecked(faults) == [listed(script, "optimizer.state.clear()")]
+    assert "after 307 steps, in what the environment returned" in faults["resumes"]
+    assert "closure" in faults["resumes"]
+    assert "\nslow " in output
+    assert "runs update without a graph" in faults[GRAPHS]
+    assert ".item()" in faults[GRAPHS]
+    assert "\nunchecked " in output
+    assert unchecked(faults) == [listed(script, "optimizer.state.clear()")]
 
 
 @pytest.mark.parametrize(
@@ -173,13 +178,16 @@ def test_bad_input_is_refused_before_any_training(words, cause, capsys, monkeypa
     Path("broken.py").write_text("\n1 / 0\n")
     with pytest.raises(SystemExit, match=cause):
         main(words)
-    assert not capsys.readouterr().out and not list(Path("temporary").iterdir())
+    assert not capsys.readouterr().out
+    assert not list(Path("temporary").iterdir())
 
 
 @pytest.mark.slow
 def test_the_five_scripts_pass(script):
     output, faults = run_check(script.__file__)
-    assert not faults and "Not put to the test" not in output and "did not earn" not in output
+    assert not faults
+    assert "Not put to the test" not in output
+    assert "did not earn" not in output
 
 
 @pytest.mark.slow
@@ -187,7 +195,9 @@ def test_the_five_scripts_pass(script):
 def test_a_wrong_edit_fails_for_its_reason(name):
     edits, failing, words = WRONG[name]
     output, faults = run_check(variant(*edits), "--no-cuda")
-    assert list(faults) == [failing] and words in faults[failing] and "FAILED" in output
+    assert list(faults) == [failing]
+    assert words in faults[failing]
+    assert "FAILED" in output
 
 
 @pytest.mark.slow
@@ -195,24 +205,57 @@ def test_a_wrong_edit_fails_for_its_reason(name):
 def test_an_edit_that_falls_back_to_direct_calls_is_right_but_slow(name):
     edits, words, _ = UNGRAPHABLE[name]
     output, faults = run_check(variant(*edits), "--no-cuda")
-    assert list(faults) == [GRAPHS] and words in faults[GRAPHS] and "FAILED" not in output
+    assert list(faults) == [GRAPHS]
+    assert words in faults[GRAPHS]
+    assert "FAILED" not in output
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", UNGRAPHABLE)
 def test_in_a_script_without_the_guard_such_an_edit_fails(name):
     edits, _, words = UNGRAPHABLE[name]
-    output, faults = run_check(variant(*edits, parent=released_script()), "--no-cuda")
-    assert list(faults) == [GRAPHS] and words in faults[GRAPHS] and "FAILED" in output
+    output, faults = run_check(variant(*edits, parent=released(UNGUARDED)), "--no-cuda")
+    assert list(faults) == [GRAPHS]
+    assert words in faults[GRAPHS]
+    assert "FAILED" in output
 
 
 @pytest.mark.slow
-def test_a_variant_of_a_released_script_lists_its_own_lines_alone():
+@pytest.mark.parametrize("release", ["8c6165a", "9ab0339", "f076224", "0c67956"])
+def test_a_variant_of_a_released_script_lists_its_own_lines_alone(release):
     Path("my_losses.py").write_text("from torch.nn.functional import huber_loss as huber\ndef unused():\n    return 1\n")
-    script = variant(RARE, *NEIGHBOUR, parent=released_script())
+    script = variant(RARE, *NEIGHBOUR, parent=released(release))
     output, faults = run_check(script)
     assert unchecked(faults) == [listed(script, "optimizer.state.clear()"), "my_losses.py:3: return 1"]
     assert list(faults) == ["the edit"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["averaged_dqn_atari", "mm_dqn_atari", "pqn_atari"])
+def test_a_copy_from_the_last_release_passes_and_holds_no_edit(name):
+    _, faults = run_check(released_script("0c67956", name))
+    assert not faults
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "kind, options, release",
+    [("AdamW", FUSED, None), ("RMSprop", CAPTURABLE, "0c67956"), ("AdamW", FUSED, UNGUARDED)],
+    ids=["AdamW", "RMSprop in the last release", "AdamW without a guard"],
+)
+def test_a_plain_optimiser_is_told_its_cure_and_passes_with_it(kind, options, release):
+    def check_with(*more):
+        parent = released(release) if release else dqn_atari
+        arguments = ", ".join(["q_network.parameters(), args.learning_rate", *more])
+        return run_check(variant((ADAM, f"{kind}({arguments})"), parent=parent), "--no-cuda")[1]
+
+    faults = check_with()
+    assert list(faults) == [GRAPHS]
+    assert f"give it {options}." in faults[GRAPHS]
+    assert "Keep shapes fixed" not in faults[GRAPHS]
+    number = listed("variant.py", "optimizer.step()").split(":")[1]
+    assert f"line {number} of variant.py" in faults[GRAPHS] or f"variant.py:{number}: " in faults[GRAPHS]
+    assert not check_with(*options.split(" and "))
 
 
 @pytest.mark.slow
@@ -223,7 +266,8 @@ def test_lines_that_run_only_in_a_worker_or_on_continuing_or_in_play_have_run():
         before(SET_UP, "if run.checkpoint.exists():", "    print('on continuing')"),
     )
     _, faults = run_check(script, "--num-envs", "2")
-    assert list(faults) == ["the edit"] and unchecked(faults) == [listed(script, "print('nowhere')")]
+    assert list(faults) == ["the edit"]
+    assert unchecked(faults) == [listed(script, "print('nowhere')")]
 
 
 @pytest.mark.slow
@@ -243,7 +287,8 @@ def test_chance_that_no_seed_governs_fails_the_first_property_and_leaves_two_ope
     monkeypatch.delenv("PYTHONHASHSEED", raising=False)
     _, faults = run_check(variant(before(STORE, f"rewards = rewards + {chance}")))
     assert list(faults) == ["repeats", "resumes", GRAPHS]
-    assert "seed" in faults["repeats"] and "only once they repeat" in faults["resumes"]
+    assert "seed" in faults["repeats"]
+    assert "only once they repeat" in faults["resumes"]
 
 
 @pytest.mark.slow
@@ -267,7 +312,8 @@ def test_a_run_too_short_to_end_an_episode_is_no_pass():
 @pytest.mark.slow
 def test_without_graphs_a_script_is_free_of_their_limits():
     output, faults = run_check(variant(before(STEP, ITEM)), "--no-cuda-graphs")
-    assert not faults and "as long as you train with --no-cuda-graphs" in output
+    assert not faults
+    assert "as long as you train with --no-cuda-graphs" in output
 
 
 @pytest.mark.slow
@@ -283,8 +329,10 @@ def test_an_interrupted_check_leaves_no_file_and_no_process(number, presses):
         process.send_signal(number)
         time.sleep(0.005)
     output, _ = process.communicate()
-    assert process.returncode == 128 + number and "Traceback" not in output
-    assert everything_here() == nothing and len(children) >= 3  # the run and its two emulators
+    assert process.returncode == 128 + number
+    assert "Traceback" not in output
+    assert everything_here() == nothing
+    assert len(children) >= 3  # the run and its two emulators
     wait_for(lambda: not any(child.is_running() and child.status() != psutil.STATUS_ZOMBIE for child in children))
 
 
@@ -292,5 +340,7 @@ def test_an_interrupted_check_leaves_no_file_and_no_process(number, presses):
 @pytest.mark.parametrize("name", ["annealed rate", "item in update"])
 def test_real_graphs_fail_what_the_model_fails(name):
     edits, _, words = UNGRAPHABLE[name]
-    _, faults = run_check(variant(*edits, parent=released_script()))
-    assert list(faults) == [GRAPHS] and "real graphs" in faults[GRAPHS] and words in faults[GRAPHS]
+    _, faults = run_check(variant(*edits, parent=released(UNGUARDED)))
+    assert list(faults) == [GRAPHS]
+    assert "real graphs" in faults[GRAPHS]
+    assert words in faults[GRAPHS]

@@ -8,26 +8,26 @@ import pytest
 import torch
 from torch import nn
 
-from mmdqn_tools.check import recorded_graph
+from mmdqn_tools.check import refusals
 from mmdqn_tools.check.recorded_graph import record_graphs
 
 REFUSED = {
-    "x * x.sum().item()": recorded_graph.READ,
-    "x * float(x[0])": recorded_graph.READ,
-    "x if x.sum() > 0 else -x": recorded_graph.READ,
-    "x * x.tolist()[0]": recorded_graph.READ,
-    "x.cpu()": recorded_graph.READ,
-    "x.to('cpu')": recorded_graph.READ,
-    "nn.functional.one_hot(x.long())": recorded_graph.READ,
-    "x[x > 0]": recorded_graph.SHAPE,
-    "x.nonzero()": recorded_graph.SHAPE,
-    "x.unique()": recorded_graph.SHAPE,
-    "x[[0, 1]]": recorded_graph.COPY,
-    "x * torch.tensor(2.0, device=x.device)": recorded_graph.COPY,
-    "x * torch.tensor([1.0, 2.0]).to(x.device)": recorded_graph.COPY,
-    "x * torch.from_numpy(np.ones(2)).to(x.device)": recorded_graph.COPY,
-    "x * torch.rand(2).to(x.device)": recorded_graph.HOST,
-    "x[torch.arange(2)]": recorded_graph.HOST,
+    "x * x.sum().item()": refusals.READ,
+    "x * float(x[0])": refusals.READ,
+    "x if x.sum() > 0 else -x": refusals.READ,
+    "x * x.tolist()[0]": refusals.READ,
+    "x.cpu()": refusals.READ,
+    "x.to('cpu')": refusals.READ,
+    "nn.functional.one_hot(x.long())": refusals.READ,
+    "x[x > 0]": refusals.SHAPE,
+    "x.nonzero()": refusals.SHAPE,
+    "x.unique()": refusals.SHAPE,
+    "x[[0, 1]]": refusals.COPY,
+    "x * torch.tensor(2.0, device=x.device)": refusals.COPY,
+    "x * torch.tensor([1.0, 2.0]).to(x.device)": refusals.COPY,
+    "x * torch.from_numpy(np.ones(2)).to(x.device)": refusals.COPY,
+    "x * torch.rand(2).to(x.device)": refusals.HOST,
+    "x[torch.arange(2)]": refusals.HOST,
 }
 ALLOWED = [
     "nn.functional.one_hot(x.long(), 9)",
@@ -69,7 +69,7 @@ def six_calls(function, device, before_each=lambda call: None):
 @pytest.mark.parametrize("expression", REFUSED)
 def test_a_call_that_a_graph_cannot_hold_is_refused_with_its_cause(expression, monkeypatch):
     record_graphs(monkeypatch.setattr)
-    with pytest.raises(recorded_graph.NotCapturable) as refusal:
+    with pytest.raises(refusals.NotCapturable) as refusal:
         six_calls(function_of(expression), torch.device("cpu"))
     assert str(refusal.value) == REFUSED[expression]
 
@@ -86,7 +86,8 @@ def test_a_real_capture_refuses_it_too(expression):
         "with torch.cuda.graph(torch.cuda.CUDAGraph()): f(x)",
     ]
     result = subprocess.run([sys.executable, "-c", "\n".join(lines)], capture_output=True, text=True)
-    assert result.stdout == "runs\n" and result.returncode
+    assert result.stdout == "runs\n"
+    assert result.returncode
 
 
 @pytest.mark.parametrize("expression", ALLOWED)

@@ -7,12 +7,15 @@ import runpy
 from pathlib import Path
 
 import pytest
+from check_support import released_script
 
 from mmdqn_tools import ALGORITHMS
-from mmdqn_tools.check.coverage import edited_lines, runnable_lines, traced, unrun_lines
+from mmdqn_tools.check.coverage import runnable_lines, traced, unrun_lines
+from mmdqn_tools.check.edit import edited_lines, support_lines, users_lines
 from mmdqn_tools.runs import INSTALLED
 
 PARENT = (INSTALLED / "mm_dqn_atari.py").read_text()
+RULE = "# " + "=" * 125
 LEARN = "                        run.losses = update(*data)\n"
 
 
@@ -49,6 +52,32 @@ def test_a_changed_line_is_the_whole_edit():
 def test_an_old_line_under_a_new_condition_is_an_edit():
     text = PARENT.replace(LEARN, f"{LEARN}{' ' * 24}if step % 250_000 == 0:\n    {LEARN}")
     assert edit_in(text) == ["if step % 250_000 == 0:", LEARN.strip()]
+
+
+def test_the_support_code_starts_at_the_banner_whatever_rules_the_user_draws():
+    text = PARENT.replace("\nclass QNetwork(", f"\n{RULE}\nclass QNetwork(")
+    assert text != PARENT
+    lines = text.splitlines()
+    support = support_lines(text.encode())
+    assert lines[support.start].startswith("# Support code")
+    assert support.stop == len(lines) + 1
+
+
+def test_a_module_has_no_support_code():
+    assert unrun(f"def train():\n    return 1\n{RULE}\ndef test():\n    return 2\n") == {2: "return 1", 5: "return 2"}
+
+
+def test_below_the_banner_of_another_release_only_a_wrapper_that_was_used_is_the_users():
+    """Here every line has run, also that which adds the release's own recorder of videos."""
+    text = released_script("0c67956").read_text()
+    text = re.sub(r'(?m)^SEALS = "', 'SEALS = "0', text)
+    text = text.replace("self.steps % 100_000 < 900", "self.steps % 100_000 < 901")
+    text = text.replace("\ndef make_env(", "\nclass Bonus(gym.Wrapper):\n    size = 1\n\ndef make_env(")
+    text = text.replace("        env.action_space.seed(seed)\n", "        env = Bonus(env)\n")
+    lines = text.splitlines()
+    own = users_lines(text.encode(), ran=set(range(1, len(lines) + 1)))
+    below = sorted(own.intersection(support_lines(text.encode())))
+    assert [lines[number - 1] for number in below] == ["class Bonus(gym.Wrapper):", "    size = 1"]
 
 
 def test_a_block_that_did_not_run_is_listed_whole():

@@ -2,9 +2,12 @@
 
 import dataclasses
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import SCRIPTS
@@ -13,7 +16,7 @@ from mmdqn_tools.check.first_run import FirstRun
 from mmdqn_tools.check.jobs import Plan, Subject
 from mmdqn_tools.check.processes import Failure
 from mmdqn_tools.check.properties import Check, judge
-from mmdqn_tools.check.record import Record
+from mmdqn_tools.check.record import Moment, Record
 from mmdqn_tools.check.schedule import Schedule, shorten
 
 OWN_FLAGS = dict(
@@ -38,7 +41,8 @@ def test_the_schedule_keeps_the_users_flags_and_meets_everything_before_the_paus
     script.check_args(args)
     if hasattr(args, "num_steps"):
         rollout = args.num_envs * args.num_steps
-        assert schedule.pause % rollout == 0 and 2 <= schedule.pause // rollout < args.total_timesteps // rollout
+        assert schedule.pause % rollout == 0
+        assert 2 <= schedule.pause // rollout < args.total_timesteps // rollout
         return
     before, after = range(args.learning_starts + 1, schedule.pause), range(schedule.pause + 1, args.total_timesteps)
     assert args.buffer_size < schedule.pause
@@ -95,11 +99,31 @@ def test_a_function_that_runs_directly_is_slow_as_long_as_it_is_right(bias, verd
     check.is_repeatable = True
     assert judge("graphs", check.survives_graphs) == (verdict == "slow")
     output = capsys.readouterr().out
-    assert output.startswith(verdict) and ("it reads a value" in output) == (verdict == "slow") and "seldom" not in output
+    assert output.startswith(verdict)
+    assert ("it reads a value" in output) == (verdict == "slow")
+    assert "seldom" not in output
 
 
 def test_a_difference_that_has_not_reached_the_weights_counts(monkeypatch):
-    monkeypatch.setattr(Check, "train", lambda *_, **__: Record({(1, "the actions"): 5, (2, "the actions"): 7}))
-    check = Check(first_run(Record({(1, "the actions"): 5, (2, "the actions"): 6})), Path())
-    with pytest.raises(Failure, match="after 2 steps, in the actions"):
-        check.repeats()
+    def record(*checksums):
+        return Record({Moment(step, "the actions"): checksum for step, checksum in enumerate(checksums, start=1)})
+
+    monkeypatch.setattr(Check, "train", lambda *_, **__: record(5, 7))
+    verdict = Check(first_run(record(5, 6)), Path()).repeats()
+    assert verdict.word == "FAILED"
+    assert "after 2 steps, in the actions" in verdict.reason
+
+
+def test_a_real_capture_that_refuses_an_optimiser_gets_the_optimisers_cure(monkeypatch):
+    """The error is PyTorch's own, from an optimiser that is told that a capture is under way."""
+    optimizer = torch.optim.RMSprop([torch.zeros(1, requires_grad=True)])
+    stream = SimpleNamespace(is_capturing=lambda: True)
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device("cuda"))
+    monkeypatch.setattr(torch.accelerator, "current_stream", lambda: stream)
+    with pytest.raises(RuntimeError) as refusal:
+        optimizer.step()
+
+    monkeypatch.setattr(Check, "train", Mock(side_effect=Failure(str(refusal.value))))
+    verdict = Check(first_run(Record(), "H100"), Path()).survives_graphs()
+    assert verdict.reason.endswith('Fix: give the optimiser capturable=device.type == "cuda".')
+    assert ".item()" not in verdict.reason
