@@ -2,7 +2,8 @@
 
 import sys
 
-OLDEST, NEWEST = (3, 11), (3, 14)
+OLDEST = (3, 11)
+NEWEST = (3, 14)
 
 if not OLDEST <= sys.version_info[:2] <= NEWEST:
     sys.exit(

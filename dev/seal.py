@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
@@ -33,6 +34,16 @@ FLAGS = {
 }
 
 
+class Commit(NamedTuple):
+    name: str
+    sources: Sources
+
+
+class Result(NamedTuple):
+    weights: list[bytes]  # at the end
+    episodes: str  # the text of episodes.csv
+
+
 def git(*words: str) -> bytes:
     result = subprocess.run(["git", *words], capture_output=True)
     if result.returncode:
@@ -44,39 +55,51 @@ def meaning(name: str, source: bytes) -> str:
     return code_version({f"{name}.py": source})
 
 
-def last_sealed_commit() -> tuple[str, Sources]:
+def is_sealed(name: str, source: bytes) -> bool:
+    return is_unedited(version_of_files((f"{name}.py", source)))
+
+
+def last_sealed_commit() -> Commit:
     """HEAD will not do: it may hold an edit that was committed without a seal."""
-    for commit in git("log", "--format=%h", "--", *(f"{name}.py" for name in ALGORITHMS)).decode().split():
+    files = [f"{name}.py" for name in ALGORITHMS]
+    commits = git("log", "--format=%h", "--", *files).decode().split()
+    for commit in commits:
         sources = {name: git("show", f"{commit}:./{name}.py") for name in ALGORITHMS}
-        if all(is_unedited(version_of_files((f"{name}.py", source))) for name, source in sources.items()):
-            return commit, sources
+        if all(is_sealed(name, source) for name, source in sources.items()):
+            return Commit(commit, sources)
     sys.exit("error: no commit has five sealed scripts to compare with. In a shallow clone, run `git fetch --unshallow`")
 
 
 def with_new_seals(sources: Sources) -> Sources:
     seals = " ".join(meaning(name, source) for name, source in sources.items())
-    return {name: re.sub(rb'(?m)^SEALS = "[^"]*"', f'SEALS = "{seals}"'.encode(), source) for name, source in sources.items()}
+    old_line = re.compile(rb'(?m)^SEALS = "[^"]*"')
+    new_line = f'SEALS = "{seals}"'.encode()
+    return {name: old_line.sub(new_line, source) for name, source in sources.items()}
 
 
 def training_version(sources: Sources) -> int:
-    found = [re.search(rb"(?m)^TRAINING_VERSION = (\d+)", source) for source in sources.values()]
-    numbers = {int(match[1]) if match else 1 for match in found}  # version 0.1.0 has no such line
+    numbers = set()
+    for source in sources.values():
+        line = re.search(rb"(?m)^TRAINING_VERSION = (\d+)", source)
+        numbers.add(int(line[1]) if line else 1)  # version 0.1.0 has no such line
     if len(numbers) > 1:
         sys.exit("error: the five need the same TRAINING_VERSION. Run `make sync` first")
     return numbers.pop()
 
 
-def train(name: str, source: bytes) -> tuple[list[bytes], str]:
-    """The final weights and the log of episodes."""
+def train(name: str, source: bytes) -> Result:
+    """In the current folder, as `python SCRIPT` would."""
     script = Path(f"{name}.py").absolute()
     script.write_bytes(source)
     sys.argv = [str(script), "--run-dir", "run", *FLAGS[name].split()]
     runpy.run_path(str(script), run_name="__main__")
-    weights = torch.load(f"run/{name}.cleanrl_model", weights_only=True)
-    return [tensor.numpy().tobytes() for tensor in weights.values()], Path("run/episodes.csv").read_text()
+
+    model = torch.load(f"run/{name}.cleanrl_model", weights_only=True)
+    weights = [tensor.numpy().tobytes() for tensor in model.values()]
+    return Result(weights, Path("run/episodes.csv").read_text())
 
 
-def result_of(name: str, source: bytes) -> tuple[list[bytes], str]:
+def result_of(name: str, source: bytes) -> Result:
     with tempfile.TemporaryDirectory(prefix="mmdqn-seal-") as folder:
         try:
             return in_a_process(Path(folder), train, name, source)
@@ -84,24 +107,32 @@ def result_of(name: str, source: bytes) -> tuple[list[bytes], str]:
             sys.exit(f"error: {name}.py cannot train, so nothing was sealed\n{failure}")
 
 
-def trains_alike(name: str, old: bytes, new: bytes) -> bool:
-    if meaning(name, old) == meaning(name, new):
-        print(f"{name}.py: the same code")
-        return True
-    is_alike = result_of(name, old) == result_of(name, new)
-    print(f"{name}.py: {'the same result' if is_alike else 'ANOTHER RESULT'}", flush=True)
-    return is_alike
+def changed_results(old: Sources, new: Sources) -> list[str]:
+    """The scripts that train otherwise than they did. A line is printed for each of the five."""
+    changed = []
+    for name in ALGORITHMS:
+        if meaning(name, old[name]) == meaning(name, new[name]):
+            finding = "the same code"
+        elif result_of(name, old[name]) == result_of(name, new[name]):
+            finding = "the same result"
+        else:
+            finding = "ANOTHER RESULT"
+            changed.append(name)
+        print(f"{name}.py: {finding}", flush=True)
+    return changed
 
 
 def main() -> None:
-    sources = with_new_seals({name: Path(f"{name}.py").read_bytes() for name in ALGORITHMS})
-    commit, old_sources = last_sealed_commit()
-    before, now = training_version(old_sources), training_version(sources)
+    on_disk = {name: Path(f"{name}.py").read_bytes() for name in ALGORITHMS}
+    sources = with_new_seals(on_disk)
+    commit = last_sealed_commit()
+    before = training_version(commit.sources)
+    now = training_version(sources)
     if now < before:
-        sys.exit(f"error: TRAINING_VERSION is {now}, and was already {before} in commit {commit}")
+        sys.exit(f"error: TRAINING_VERSION is {now}, and was already {before} in commit {commit.name}")
 
-    print(f"Comparing with commit {commit}, of training version {before}.", flush=True)
-    changed = [name for name in ALGORITHMS if not trains_alike(name, old_sources[name], sources[name])]
+    print(f"Comparing with commit {commit.name}, of training version {before}.", flush=True)
+    changed = changed_results(commit.sources, sources)
     if changed and now == before:
         advice = f"If that is meant, set TRAINING_VERSION = {before + 1} in dqn_atari.py, and run `make sync seal`"
         sys.exit(f"error: the result of {', '.join(changed)} has changed, so nothing was sealed. {advice}")

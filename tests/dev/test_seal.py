@@ -47,7 +47,8 @@ def test_a_run_from_two_releases_ago_resumes_plays_and_is_reported_with_no_flag(
         assert "dqn_atari.py: the same result" in python("-m", "dev.seal").stdout
         subprocess.run(COMMIT, check=True)
     python("dqn_atari.py", *command(dqn_atari, "study/1")[2:])
-    assert same_weights("study/1", unbroken) and config("study/1")["code_version"] != config("study/2")["code_version"]
+    assert same_weights("study/1", unbroken)
+    assert config("study/1")["code_version"] != config("study/2")["code_version"]
     python("-m", "mmdqn_tools.evaluate", "study", "--games", "1", "--epsilon", "1")
     python("-m", "mmdqn_tools.report", "study", "--out", "report", "--scores", "evaluation")
     assert json.loads(Path("report/summary.json").read_text())["runs"] == 2
@@ -58,7 +59,8 @@ def test_another_result_is_sealed_only_under_a_higher_training_version():
     train(dqn_atari, "run", stop_at=8)
     edit("mse_loss(", "huber_loss(")
     before = contents(".")
-    assert "set TRAINING_VERSION = 2" in python("-m", "dev.seal", check=False).stderr and contents(".") == before
+    assert "set TRAINING_VERSION = 2" in python("-m", "dev.seal", check=False).stderr
+    assert contents(".") == before
     edit("TRAINING_VERSION = 1", "TRAINING_VERSION = 2")
     python("-m", "dev.sync")
     assert "as training version 2" in python("-m", "dev.seal").stdout

@@ -51,7 +51,8 @@ def test_an_uncommitted_edit_of_a_method_is_kept():
     replace("dqn_atari.py", SUPPORT)
     sync.main()
     text = Path("mm_dqn_atari.py").read_text()
-    assert "memory_size: int = 20" in text and SUPPORT[1] in text
+    assert "memory_size: int = 20" in text
+    assert SUPPORT[1] in text
 
 
 @pytest.mark.parametrize("name, edit", [("pqn_atari.py", SUPPORT), ("mm_dqn_atari.py", BUFFER)])
