@@ -13,9 +13,9 @@ from matplotlib.figure import Figure
 from mmdqn_tools.games import game_name
 from mmdqn_tools.report.figures.layout import STYLE, new_figure, set_ticks, styles
 from mmdqn_tools.report.labels import choose_labels, default_label
-from mmdqn_tools.report.read.folders import read_folders
 from mmdqn_tools.report.result import Result
 from mmdqn_tools.report.study import algorithms_of
+from results.logs import read_runs_on
 from results.markdown import print_header, print_row
 
 
@@ -45,11 +45,13 @@ def score_at(run: Result, step: int, last: int) -> str:
 def print_table(runs: Sequence[Result], steps: Sequence[int], last: int) -> None:
     print_header(["Algorithm", "Seed", *(f"{step:,}" for step in steps)])
     for run in runs:
-        print_row(default_label(run.algorithm), [run.seed, *(score_at(run, step, last) for step in steps)])
+        scores = [score_at(run, step, last) for step in steps]
+        print_row(default_label(run.algorithm), [run.seed, *scores])
 
 
 def draw(runs: Sequence[Result], game: str, last: int) -> Figure:
-    style = {name: line | {"marker": ""} for name, line in styles(choose_labels(algorithms_of(runs)), {}).items()}
+    labels = choose_labels(algorithms_of(runs))
+    style = {name: line | {"marker": ""} for name, line in styles(labels, {}).items()}
     figure = new_figure(5, 1.9, style)
     titles = {"episodic_return": f"{game}: mean of {last} episodes", "q_value": "Predicted Q"}
     for ax, (column, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
@@ -60,18 +62,20 @@ def draw(runs: Sequence[Result], game: str, last: int) -> Figure:
     return figure
 
 
+def has_an_episode(run: Result) -> bool:
+    return run.episodes is not None and not run.episodes.empty
+
+
 def main(args: Args) -> None:
     if args.last < 1:
         sys.exit(f"error: --last must be at least 1, not {args.last}")
-    notes: list[str] = []
     game = game_name(args.game)
-    found = read_folders(args.runs, notes)
-    for note in notes:
-        print(f"note: {note}", file=sys.stderr)
-    played = [run for run in found if game_name(run.game) == game and run.episodes is not None and len(run.episodes)]
-    runs = [run for name in algorithms_of(played) for run in played if run.algorithm == name]
+    runs = [run for run in read_runs_on(game, args.runs) if has_an_episode(run)]
     if not runs:
         sys.exit(f"error: no run in {args.runs} has logged an episode of {game}")
+    order = algorithms_of(runs)
+    runs.sort(key=lambda run: order.index(run.algorithm))
+
     print_table(runs, args.steps, args.last)
     if args.figure:
         with matplotlib.style.context(["default", STYLE]):

@@ -9,5 +9,8 @@ def print_header(names: Sequence[str]) -> None:
 
 
 def print_row(label: str, numbers: Sequence[str]) -> None:
-    cells = [f" {number.replace('-', '−')} |" if number else " |" for number in numbers]
-    print(f"| {label} |" + "".join(cells))
+    row = f"| {label} |"
+    for number in numbers:
+        with_a_minus_sign = number.replace("-", "−")
+        row += f" {with_a_minus_sign} |" if number else " |"
+    print(row)
