@@ -19,6 +19,7 @@ from functools import partial
 from importlib import import_module
 from io import StringIO
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import tyro
@@ -26,6 +27,9 @@ import tyro
 from benchmarks import frames
 from benchmarks.harness import ROOT, machine, spread
 from benchmarks.steady_state import start_late
+from benchmarks.usage import peak_bytes
+
+STEPS = 100  # between loading and saving
 
 
 @dataclass
@@ -45,12 +49,8 @@ class Cost:
     peak_bytes: int = 0  # of the whole process
 
 
-def load_and_save(path: Path, run_dir: Path, recording: Path, args: Args) -> Cost:
-    """Load the checkpoint or else fill the buffer, train for 100 steps with one merge, and save as after a SIGTERM."""
-    sys.path.insert(0, str(path.parent))
-    script = import_module(path.stem)
-    resume, checkpoint_if_due = script.Run.resume, script.Run.checkpoint_if_due
-    cost = Cost()
+def time_loading(script: ModuleType, cost: Cost) -> None:
+    resume = script.Run.resume
 
     @contextmanager
     def timed_resume(run: Any, *environment: Any, **parts: Any) -> Iterator[Any]:
@@ -59,27 +59,68 @@ def load_and_save(path: Path, run_dir: Path, recording: Path, args: Args) -> Cos
             cost.load_seconds = time.perf_counter() - started
             yield writer
 
-    def timed_checkpoint(run: Any) -> None:
-        if run.global_step % 100 == 0:
-            signal.raise_signal(signal.SIGTERM)
-            started = time.perf_counter()
-            try:
-                checkpoint_if_due(run)
-            finally:
-                cost.save_seconds = time.perf_counter() - started
+    script.Run.resume = timed_resume
 
-    script.Run.resume, script.Run.checkpoint_if_due = timed_resume, timed_checkpoint
+
+def stop_and_time_saving(script: ModuleType, cost: Cost) -> None:
+    """Have the run save and exit after STEPS more steps, as it does after a SIGTERM."""
+    checkpoint_if_due = script.Run.checkpoint_if_due
+
+    def timed_checkpoint(run: Any) -> None:
+        if run.global_step % STEPS != 0:
+            return
+        signal.raise_signal(signal.SIGTERM)
+        started = time.perf_counter()
+        try:
+            checkpoint_if_due(run)
+        finally:
+            cost.save_seconds = time.perf_counter() - started
+
+    script.Run.checkpoint_if_due = timed_checkpoint
+
+
+def load_and_save(path: Path, run_dir: Path, recording: Path, args: Args) -> Cost:
+    """Load the checkpoint or else fill the buffer, train for a few steps with one merge, and save."""
+    sys.path.insert(0, str(path.parent))
+    script = import_module(path.stem)
+    cost = Cost()
+    time_loading(script, cost)
+    stop_and_time_saving(script, cost)
     start_late(script, partial(frames.fill, recording))
-    flags = dict(env_id=frames.ENV_ID, buffer_size=args.buffer_size, memory_size=args.memory_size, batch_size=1)
+
+    script_args = script.Args(
+        run_dir=str(run_dir),
+        env_id=frames.ENV_ID,
+        buffer_size=args.buffer_size,
+        memory_size=args.memory_size,
+        batch_size=1,
+        learning_starts=0,
+        target_network_frequency=STEPS,
+    )
     try:
         with redirect_stdout(StringIO()), redirect_stderr(StringIO()):
-            script.train(script.Args(run_dir=str(run_dir), learning_starts=0, target_network_frequency=100, **flags))
+            script.train(script_args)
     except SystemExit as stop:
         if stop.code != 128 + signal.SIGTERM:
             raise
+
     cost.file_bytes = (run_dir / "checkpoint.pt").stat().st_size
-    cost.peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    cost.peak_bytes = peak_bytes(resource.getrusage(resource.RUSAGE_SELF))
     return cost
+
+
+def take_turns(paths: list[Path], recording: Path, args: Args) -> dict[Path, list[Cost]]:
+    costs: dict[Path, list[Cost]] = {path: [] for path in paths}
+    with tempfile.TemporaryDirectory(dir=".") as folder:
+        for number in range(args.rounds + 1):
+            for index, path in enumerate(costs):
+                run_dir = Path(folder, str(index))
+                with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                    cost = process.submit(load_and_save, path, run_dir, recording, args).result()
+                print(f"round {number}: {path}: {cost}", file=sys.stderr, flush=True)
+                if number > 0:  # round 0 has nothing to load
+                    costs[path].append(cost)
+    return costs
 
 
 def print_results(costs: dict[Path, list[Cost]]) -> None:
@@ -96,23 +137,15 @@ def main(args: Args) -> None:
     if args.rounds < 1 or args.buffer_size < 100:
         sys.exit("error: --rounds must be at least 1, and --buffer-size at least 100")
     paths = [ROOT / "mm_dqn_atari.py", *(path.absolute() for path in args.scripts)]
-    if missing := [path for path in paths if not path.is_file()]:
-        sys.exit(f"error: there is no script {missing[0]}")
+    for path in paths:
+        if not path.is_file():
+            sys.exit(f"error: there is no script {path}")
     print(machine(), flush=True)
+
     recording = args.frames_dir / f"seaquest_{args.buffer_size}.zst"
     if not recording.exists():
         frames.record(recording, args.buffer_size)
-
-    costs: dict[Path, list[Cost]] = {path: [] for path in paths}
-    with tempfile.TemporaryDirectory(dir=".") as folder:
-        for number in range(args.rounds + 1):  # round 0 has nothing to load, and does not count
-            for index, path in enumerate(costs):
-                with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                    cost = process.submit(load_and_save, path, Path(folder, str(index)), recording, args).result()
-                print(f"round {number}: {path}: {cost}", file=sys.stderr, flush=True)
-                if number:
-                    costs[path].append(cost)
-    print_results(costs)
+    print_results(take_turns(paths, recording, args))
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import importlib
 import os
 import runpy
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -39,9 +40,11 @@ def ours(path: str, *flags: str) -> None:
 
     from benchmarks.steady_state import fill_with_noise, start_late
 
-    start_late(script, fill_with_noise if "--full-buffer" in flags else None)
+    fill = fill_with_noise if "--full-buffer" in flags else None
+    start_late(script, fill)
     watch_logs(name)
-    script.train(tyro.cli(script.Args, args=[flag for flag in flags if flag != "--full-buffer"]))
+    script_flags = [flag for flag in flags if flag != "--full-buffer"]
+    script.train(tyro.cli(script.Args, args=script_flags))
 
 
 def cleanrl(checkout: str, name: str, *flags: str) -> None:
@@ -60,7 +63,8 @@ def stable_baselines3(*flags: str) -> None:
 
     import dqn_atari  # after PyTorch has loaded, so its setting of the threads has no effect
 
-    args, window = tyro.cli(dqn_atari.Args, args=flags), Window(period=1000)
+    args = tyro.cli(dqn_atari.Args, args=flags)
+    window = Window(period=1000)
     model = DQN(
         "CnnPolicy",
         VecFrameStack(make_atari_env(args.env_id, seed=args.seed), 4),
@@ -85,5 +89,8 @@ def stable_baselines3(*flags: str) -> None:
     model.learn(args.total_timesteps, callback=on_step)
 
 
+KINDS: dict[str, Callable[..., None]] = {"ours": ours, "cleanrl": cleanrl, "stable_baselines3": stable_baselines3}
+
 if __name__ == "__main__":
-    globals()[sys.argv[1]](*sys.argv[2:])
+    kind, *words = sys.argv[1:]
+    KINDS[kind](*words)

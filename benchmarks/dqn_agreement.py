@@ -22,7 +22,7 @@ import tyro
 from torch import Tensor
 
 import dqn_atari
-from benchmarks.pqn_agreement import flat
+from benchmarks.agreement import command_line, flat, print_distances
 
 SHARED_FLAGS = "seed start_e end_e buffer_size batch_size learning_starts target_network_frequency".split()
 
@@ -71,16 +71,25 @@ class Twin:
 def train_cleanrl(checkout: Path, args: dqn_atari.Args) -> Tensor:
     twin = Twin(args)
     script = str(checkout / "cleanrl" / "dqn_atari.py")
-    flags = [f"{dqn_atari.flag(name)}={getattr(args, name)}" for name in SHARED_FLAGS]
+    flags = command_line(args, SHARED_FLAGS)
+    flags += [f"--total-timesteps={args.total_timesteps + 1}"]  # one more, for the idle step
     with (
         mock.patch("sys.path", [str(checkout), *sys.path]),
-        mock.patch("sys.argv", [script, *flags, f"--total-timesteps={args.total_timesteps + 1}", "--no-cuda"]),
+        mock.patch("sys.argv", [script, *flags]),
         mock.patch("gymnasium.vector.SyncVectorEnv", lambda _: twin),
         mock.patch("random.random", twin.exploration_draw),
         mock.patch("numpy.random.randint", twin.batch_draw),
         contextlib.redirect_stdout(io.StringIO()),
     ):
-        return flat(runpy.run_path(script, run_name="__main__")["q_network"].parameters())
+        variables = runpy.run_path(script, run_name="__main__")
+    return flat(variables["q_network"].parameters())
+
+
+def initial_weights(seed: int) -> Tensor:
+    """Those with which both scripts start on Breakout."""
+    torch.manual_seed(seed)
+    envs = SimpleNamespace(single_action_space=SimpleNamespace(n=4))
+    return flat(dqn_atari.QNetwork(envs).parameters())
 
 
 def main(cleanrl: Path, /, steps: int = 2000, seed: int = 1) -> None:
@@ -91,15 +100,14 @@ def main(cleanrl: Path, /, steps: int = 2000, seed: int = 1) -> None:
     args.buffer_size = steps + args.batch_size  # never full, as CleanRL's and ours forget at different steps
     args.learning_starts = steps // 2
     args.target_network_frequency = max(1, steps // 10)
+
     torch.set_default_dtype(torch.float64)
-    torch.manual_seed(seed)
-    initial = flat(dqn_atari.QNetwork(SimpleNamespace(single_action_space=SimpleNamespace(n=4))).parameters())  # Breakout's
+    initial = initial_weights(seed)
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         dqn_atari.train(args)
         ours = flat(torch.load("dqn_atari.cleanrl_model").values())
         theirs = train_cleanrl(checkout, args)
-    print(f"Training moves CleanRL's weights by {(theirs - initial).norm():.2g} (Euclidean).")
-    print(f"Ours end {(ours - theirs).norm():.2g} from them.")
+    print_distances(initial, ours, theirs)
 
 
 if __name__ == "__main__":

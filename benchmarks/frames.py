@@ -16,7 +16,8 @@ def record(path: Path, steps: int) -> None:
 
     path.parent.mkdir(parents=True, exist_ok=True)
     unfinished = path.with_suffix(".partial")
-    with make_env(ENV_ID, 1, 0, False, "")() as env, zstandard.open(unfinished, "wb") as file:
+    build_env = make_env(ENV_ID, seed=1, idx=0, capture_video=False, run_name="")
+    with build_env() as env, zstandard.open(unfinished, "wb") as file:
         obs, _ = env.reset(seed=1)
         for _ in trange(steps, desc=f"Recording {path}", unit="step", disable=None):
             file.write(obs[-1].tobytes())
@@ -30,7 +31,8 @@ def fill(path: Path, rb: Any) -> None:
     """A few frames at a time, which adds nothing to the peak of memory. The actions and rewards stay 0."""
     with zstandard.open(path, "rb") as file:
         for chunk in rb.frames.split(100):
-            frames = torch.frombuffer(bytearray(file.read(chunk.numel())), dtype=torch.uint8)
+            data = bytearray(file.read(chunk.numel()))
+            frames = torch.frombuffer(data, dtype=torch.uint8)
             chunk.copy_(frames.view(chunk.shape))
     rb.steps[:] = 0
     rb.count = rb.rows

@@ -18,7 +18,18 @@ from pathlib import Path
 
 import tyro
 
-from benchmarks.harness import AT_FLOOR, LEARNING, ROOT, Contender, answer, check_cleanrl, machine, spread, started
+from benchmarks.harness import (
+    LEARNING,
+    ROOT,
+    Contender,
+    answer,
+    check_cleanrl,
+    machine,
+    our_words,
+    print_ratios,
+    spread,
+    started,
+)
 
 NULL_PYTHON = str(ROOT / "tests/null_cuda/python")
 WARM_UP_STEPS = 2000  # by then the graphs are captured, and the target has been updated
@@ -59,13 +70,14 @@ def packages_without_torch(python: Path, folder: Path) -> str:
 def contenders(args: Args, scratch: Path) -> dict[str, Contender]:
     environment = {"OMP_NUM_THREADS": "1", "BENCHMARK_IN_TURNS": "1"}  # a thread that spins would count as work
     flags = ["--env-id", "PongNoFrameskip-v4", *shlex.split(args.flags)]
-    paths = {name: ROOT / f"{name}.py" for name in args.only} | {str(path): path for path in args.scripts}
+    paths = {name: ROOT / f"{name}.py" for name in args.only}
+    paths |= {str(path): path for path in args.scripts}
+
     found = {}
     for name, path in paths.items():
         if not path.is_file():
             sys.exit(f"error: there is no script {path}")
-        words = ["ours", str(path.absolute()), *(AT_FLOOR if "pqn" in path.stem else LEARNING), *flags]
-        found[name] = Contender(words, python=NULL_PYTHON, environment=environment)
+        found[name] = Contender(our_words(path, flags), python=NULL_PYTHON, environment=environment)
     if args.cleanrl:
         checkout, python = check_cleanrl(args.cleanrl, args.cleanrl_python)
         packages = {"PYTHONPATH": f"{packages_without_torch(python, scratch)}:{ROOT}"}
@@ -85,12 +97,17 @@ def train_until(process: subprocess.Popen, step: int) -> Counter:
 
 def take_turns(processes: dict[str, subprocess.Popen], args: Args) -> dict[str, list[Counter]]:
     """Each contender's totals after the warm-up, and after each round."""
-    totals = {name: [train_until(process, WARM_UP_STEPS)] for name, process in processes.items()}
     step = WARM_UP_STEPS
+    totals = {}
+    for name, process in processes.items():
+        totals[name] = [train_until(process, step)]
+
     for number in range(1, args.rounds + 1):
+        latest = {}
         for _ in range(args.round_steps // args.turn_steps):
             step += args.turn_steps
-            latest = {name: train_until(process, step) for name, process in processes.items()}
+            for name, process in processes.items():
+                latest[name] = train_until(process, step)
         for name in processes:
             totals[name].append(latest[name])
         print(f"round {number} of {args.rounds} is done", file=sys.stderr, flush=True)
@@ -98,35 +115,41 @@ def take_turns(processes: dict[str, subprocess.Popen], args: Args) -> dict[str, 
 
 
 def per_step(before: Counter, after: Counter, keys: list[str]) -> float:
-    return sum(after[key] - before[key] for key in keys) / (after["step"] - before["step"])
+    growth = sum(after[key] - before[key] for key in keys)
+    return growth / (after["step"] - before["step"])
 
 
 def print_results(totals: dict[str, list[Counter]], pairs: list[tuple[str, str]]) -> None:
+    print(f"\n| For each step | CPU µs: median (range) | {' | '.join(CALLS)} |")
+    print("|---|---|" + "---|" * len(CALLS))
     microseconds = {}
-    print(f"\n| For each step | CPU µs: median (range) | {' | '.join(CALLS)} |\n|---|---|{'---|' * len(CALLS)}")
     for name, marks in totals.items():
-        microseconds[name] = [1e6 * per_step(before, after, ["cpu_seconds"]) for before, after in pairwise(marks)]
+        rounds = pairwise(marks)
+        microseconds[name] = [1e6 * per_step(before, after, ["cpu_seconds"]) for before, after in rounds]
         calls = [f"{per_step(marks[0], marks[-1], functions):.2f}" for functions in CALLS.values()]
         print(f"| {name} | {spread(microseconds[name])} | {' | '.join(calls)} |")
-    print("\n| Time of | over that of | Ratio: median (range) |\n|---|---|---|")
-    for first, second in pairs:
-        if first in totals and second in totals:
-            ratios = [a / b for a, b in zip(microseconds[first], microseconds[second], strict=True)]
-            print(f"| {first} | {second} | {spread(ratios, 3)} |")
+    print_ratios("Time", microseconds, pairs, digits=3)
 
 
 def main(args: Args) -> None:
     if args.rounds < 1 or not 100 <= args.turn_steps <= args.round_steps:
         sys.exit("error: --rounds must be at least 1, and --turn-steps between 100 and --round-steps")
     with ExitStack() as stack:
-        chosen = contenders(args, Path(stack.enter_context(tempfile.TemporaryDirectory())))
-        if subprocess.run([NULL_PYTHON, "-c", ""]).returncode:  # which builds the runtime, or says what it lacks
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        chosen = contenders(args, scratch)
+        first_start = subprocess.run([NULL_PYTHON, "-c", ""])  # builds the runtime, or says what it lacks
+        if first_start.returncode != 0:
             sys.exit(1)
         print(f"{machine(NULL_PYTHON)}; on the null CUDA runtime")
-        processes = {name: stack.enter_context(started(contender)) for name, contender in chosen.items()}
+
+        processes = {}
+        for name, contender in chosen.items():
+            processes[name] = stack.enter_context(started(contender))
         totals = take_turns(processes, args)
+
     pairs = [(CLEANRL, "dqn_atari"), ("mm_dqn_atari", "dqn_atari_layernorm")]
-    print_results(totals, pairs + [(str(path), path.stem) for path in args.scripts])
+    pairs += [(str(path), path.stem) for path in args.scripts]
+    print_results(totals, pairs)
 
 
 if __name__ == "__main__":

@@ -20,9 +20,13 @@ import numpy as np
 import torch
 import tyro
 from torch import Tensor
-from torch.nn.utils import parameters_to_vector, vector_to_parameters
+from torch.nn.utils import vector_to_parameters
+from torch.optim import RAdam
 
 import pqn_atari
+from benchmarks.agreement import command_line, flat, print_distances
+
+SHARED_FLAGS = ("total_timesteps", "start_e", "end_e", "num_steps")
 
 
 class OldGymWrapper:
@@ -41,48 +45,60 @@ class OldGymWrapper:
         return self.env.step(actions)
 
 
-def flat(weights: Iterable[Tensor]) -> Tensor:
-    return parameters_to_vector(weights).detach()
+class Twin:
+    """Our emulators, initial weights and random draws, as CleanRL's loop asks for them."""
 
+    def __init__(self, args: pqn_atari.Args) -> None:
+        torch.manual_seed(args.seed)
+        self.rng = np.random.default_rng(args.seed)
+        self.envs, self.obs = pqn_atari.make_envs(args, Path())
+        self.initial_weights = flat(pqn_atari.QNetwork(self.envs).parameters())
+        self.chances = torch.empty(0)  # which decide whether each environment explores in this step
+        self.action_space = self.envs.single_action_space
+        self.observation_space = self.envs.single_observation_space
+        self.close = self.envs.close
 
-def train_cleanrl(script: Path, args: pqn_atari.Args) -> tuple[Tensor, Tensor]:
-    """Return the initial and the final weights."""
-    torch.manual_seed(args.seed)
-    rng = np.random.default_rng(args.seed)
-    envs, obs = pqn_atari.make_envs(args, Path())
-    initial, draws, radam = flat(pqn_atari.QNetwork(envs).parameters()), [], torch.optim.RAdam
+    def reset(self) -> np.ndarray:
+        return self.obs
 
-    def step(actions: np.ndarray) -> tuple:
-        obs, rewards, ended, _, _ = envs.step(actions)
-        return obs, rewards, ended, {"reward": rewards, "terminated": ended, "lives": np.ones(args.num_envs)}
+    def step(self, actions: np.ndarray) -> tuple:
+        obs, rewards, ended, _, _ = self.envs.step(actions)
+        info = {"reward": rewards, "terminated": ended, "lives": np.ones(len(actions))}
+        return obs, rewards, ended, info
 
-    def optimizer(parameters: Iterable[Tensor], lr: float) -> torch.optim.Optimizer:
+    def optimizer(self, parameters: Iterable[Tensor], lr: float) -> torch.optim.Optimizer:
+        """This is where CleanRL's script first hands over its network."""
         parameters = list(parameters)
-        vector_to_parameters(initial.clone(), parameters)
-        return radam(parameters, lr)
+        vector_to_parameters(self.initial_weights.clone(), parameters)
+        return RAdam(parameters, lr)
 
-    def random_actions(_: int, count: int, shape: tuple[int]) -> Tensor:
-        draws.append(torch.tensor(rng.random(shape)))  # ours draws whether to explore first
-        return torch.tensor(rng.integers(count, size=shape))
+    def random_actions(self, _low: int, count: int, shape: tuple[int]) -> Tensor:
+        self.chances = torch.tensor(self.rng.random(shape))  # ours draws whether to explore first
+        return torch.tensor(self.rng.integers(count, size=shape))
 
-    spaces = {"action_space": envs.single_action_space, "observation_space": envs.single_observation_space}
-    pool = SimpleNamespace(reset=lambda: obs, step=step, close=envs.close, **spaces)
+    def exploration_draw(self, _shape: tuple[int]) -> Tensor:
+        return self.chances
+
+    def shuffle(self, index: np.ndarray) -> None:
+        index[:] = self.rng.permutation(len(index))
+
+
+def train_cleanrl(script: Path, args: pqn_atari.Args, twin: Twin) -> Tensor:
     modules = {
         "gym": SimpleNamespace(Wrapper=OldGymWrapper, spaces=gym.spaces),
-        "envpool": SimpleNamespace(make=lambda *_, **__: pool),
+        "envpool": SimpleNamespace(make=lambda *_, **__: twin),
     }
-    flags = f"--total-timesteps {args.total_timesteps} --start-e {args.start_e} --end-e {args.end_e} --no-cuda"
-    flags += f" --num-steps {args.num_steps}"
     with (
         mock.patch.dict(sys.modules, modules),
-        mock.patch("sys.argv", [str(script), *flags.split()]),
+        mock.patch("sys.argv", [str(script), *command_line(args, SHARED_FLAGS)]),
         mock.patch("torch.nn.ReLU", torch.nn.GELU),
-        mock.patch("torch.optim.RAdam", optimizer),
-        mock.patch("torch.randint", random_actions),
-        mock.patch("torch.rand", lambda _: draws.pop()),
-        mock.patch("numpy.random.shuffle", lambda index: np.copyto(index, rng.permutation(len(index)))),
+        mock.patch("torch.optim.RAdam", twin.optimizer),
+        mock.patch("torch.randint", twin.random_actions),
+        mock.patch("torch.rand", twin.exploration_draw),
+        mock.patch("numpy.random.shuffle", twin.shuffle),
     ):
-        return initial, flat(runpy.run_path(str(script), run_name="__main__")["q_network"].parameters())
+        variables = runpy.run_path(str(script), run_name="__main__")
+    return flat(variables["q_network"].parameters())
 
 
 def main(cleanrl: Path, /, steps: int = 4096, seed: int = 2, num_steps: int = 128) -> None:
@@ -92,12 +108,13 @@ def main(cleanrl: Path, /, steps: int = 4096, seed: int = 2, num_steps: int = 12
     # A constant epsilon, because CleanRL reads its schedule one step of the environments later.
     args = pqn_atari.Args(seed=seed, total_timesteps=steps, start_e=0.5, end_e=0.5, cuda=False, run_dir=".")
     args.num_steps = num_steps
+
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         pqn_atari.train(args)
         ours = flat(torch.load("pqn_atari.cleanrl_model").values())
-        initial, theirs = train_cleanrl(script, args)
-    print(f"Training moves CleanRL's weights by {(theirs - initial).norm():.2g} (Euclidean).")
-    print(f"Ours end {(ours - theirs).norm():.2g} from them.")
+        twin = Twin(args)
+        theirs = train_cleanrl(script, args, twin)
+    print_distances(twin.initial_weights, ours, theirs)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import tyro
 
-from benchmarks.harness import AT_FLOOR, LEARNING, ROOT, Contender, interleaved, machine, print_table
+from benchmarks.harness import ROOT, Contender, interleaved, machine, our_words, print_table
 from mmdqn_tools.machine import usable_cores
 from mmdqn_tools.sweep.local import visible_gpus
 from mmdqn_tools.sweep.process import slot_environment
@@ -29,12 +29,14 @@ def main(args: Args) -> None:
     if not args.script.is_file():
         sys.exit(f"error: there is no script {args.script}")
     print(machine())
-    flags = AT_FLOOR if "pqn" in args.script.stem else LEARNING
-    words = ["ours", str(args.script.absolute()), *flags, *shlex.split(args.flags)]
+
+    words = our_words(args.script, shlex.split(args.flags))
     contenders = {}
     for count in args.runs:
-        environment = slot_environment(0, count, visible_gpus(), usable_cores()) if args.divide_cores else {}
-        contenders[f"{count} at a time"] = Contender(words, count, environment=environment)
+        contender = Contender(words, copies=count)
+        if args.divide_cores:
+            contender.environment = slot_environment(0, count, visible_gpus(), usable_cores())
+        contenders[f"{count} at a time"] = contender
     print_table(interleaved(contenders, args.repeats, args.seconds))
 
 

@@ -9,7 +9,18 @@ from pathlib import Path
 
 import tyro
 
-from benchmarks.harness import AT_FLOOR, LEARNING, ROOT, Contender, check_cleanrl, interleaved, machine, print_table, spread
+from benchmarks.harness import (
+    AT_FLOOR,
+    LEARNING,
+    ROOT,
+    Contender,
+    check_cleanrl,
+    interleaved,
+    machine,
+    our_words,
+    print_ratios,
+    print_table,
+)
 from mmdqn_tools import ALGORITHMS
 
 # Speeds to compare within each round.
@@ -38,36 +49,56 @@ class Args:
     flags: str = ""  # further flags for the DQNs, ours and the peers', as in --flags="--batch-size 64"
 
 
-def contenders(args: Args) -> dict[str, Contender]:
-    learning = [*LEARNING, *shlex.split(args.flags)]
+def our_contenders(dqn_flags: list[str]) -> dict[str, Contender]:
     found = {}
     for name in ALGORITHMS:
-        found[name] = Contender(["ours", str(ROOT / f"{name}.py"), *(AT_FLOOR if name == "pqn_atari" else learning)])
+        flags = [] if name == "pqn_atari" else dqn_flags
+        found[name] = Contender(our_words(ROOT / f"{name}.py", flags))
     dqn = found["dqn_atari"].words
     found["dqn_atari, 8 environments"] = Contender([*dqn, "--num-envs", "8"])
     found["dqn_atari, full buffer"] = Contender([*dqn, "--buffer-size", "1000000", "--full-buffer"])
-    found["Stable-Baselines3 DQN"] = Contender(["stable_baselines3", *learning])
+    return found
+
+
+def has_envpool(python: str) -> bool:
+    return subprocess.run([python, "-c", "import envpool"], capture_output=True).returncode == 0
+
+
+def cleanrl_contenders(checkout: str, python: str, dqn_flags: list[str]) -> dict[str, Contender]:
+    found = {"CleanRL DQN": Contender(["cleanrl", checkout, "dqn_atari", *LEARNING, *dqn_flags], python=python)}
+    if has_envpool(python):
+        found["CleanRL PQN"] = Contender(["cleanrl", checkout, "pqn_atari_envpool", *AT_FLOOR], python=python)
+    else:
+        print("CleanRL's PQN is left out, as its environment cannot import envpool.")
+    return found
+
+
+def contenders(args: Args) -> dict[str, Contender]:
+    dqn_flags = shlex.split(args.flags)
+    found = our_contenders(dqn_flags)
+    found["Stable-Baselines3 DQN"] = Contender(["stable_baselines3", *LEARNING, *dqn_flags])
     if args.cleanrl:
-        checkout, python = map(str, check_cleanrl(args.cleanrl, args.cleanrl_python))
-        found["CleanRL DQN"] = Contender(["cleanrl", checkout, "dqn_atari", *learning], python=python)
-        if subprocess.run([python, "-c", "import envpool"], capture_output=True).returncode:
-            print("CleanRL's PQN is left out, as its environment cannot import envpool.")
-        else:
-            found["CleanRL PQN"] = Contender(["cleanrl", checkout, "pqn_atari_envpool", *AT_FLOOR], python=python)
-    if unknown := set(args.only) - found.keys():
-        sys.exit(f"error: --only {min(unknown)!r}: the contenders are {list(found)}")
+        checkout, python = check_cleanrl(args.cleanrl, args.cleanrl_python)
+        found |= cleanrl_contenders(str(checkout), str(python), dqn_flags)
     if args.threads:
         for contender in found.values():
             contender.environment["OMP_NUM_THREADS"] = str(args.threads)
-    return {name: found[name] for name in args.only or found}
+
+    if not args.only:
+        return found
+    unknown = set(args.only) - found.keys()
+    if unknown:
+        sys.exit(f"error: --only {min(unknown)!r}: the contenders are {list(found)}")
+    return {name: found[name] for name in args.only}
 
 
 def print_costs(speeds: dict[str, float]) -> None:
     hours = {name: RUN_STEPS / speeds[name] / 3600 for name in ALGORITHMS if name in speeds}
+    if not hours:
+        return
     if len(hours) == len(ALGORITHMS):
         hours["all five"] = sum(hours.values())
-    if hours:
-        print("\n| Cost of | Hours for a run of 10M steps | Hours for 54 games × 4 seeds |\n|---|---|---|")
+    print("\n| Cost of | Hours for a run of 10M steps | Hours for 54 games × 4 seeds |\n|---|---|---|")
     for name, one_run in hours.items():
         print(f"| {name} | {one_run:,.1f} | {one_run * RUNS_PER_ALGORITHM:,.0f} |")
 
@@ -78,12 +109,12 @@ def main(args: Args) -> None:
     print(machine())
     results = interleaved(contenders(args), args.repeats, args.seconds)
     print_table(results)
-    print("\n| Speed of | over that of | Ratio: median (range) |\n|---|---|---|")
-    for first, second in RATIOS:
-        if first in results and second in results:
-            ratios = [a.speed / b.speed for a, b in zip(results[first], results[second], strict=True)]
-            print(f"| {first} | {second} | {spread(ratios, 2)} |")
-    print_costs({name: statistics.median(run.speed for run in runs) for name, runs in results.items()})
+
+    speeds = {}
+    for name, runs in results.items():
+        speeds[name] = [run.speed for run in runs]
+    print_ratios("Speed", speeds, RATIOS, digits=2)
+    print_costs({name: statistics.median(rounds) for name, rounds in speeds.items()})
 
 
 if __name__ == "__main__":

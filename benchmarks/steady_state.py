@@ -24,10 +24,11 @@ def start_late(script: ModuleType, fill: Callable[[Any], None] | None = None) ->
     @contextmanager
     def resume_late(run: Any, *environment: Any, **parts: Any) -> Iterator[Any]:
         with resume(run, *environment, **parts) as writer:
-            if run.global_step == 0 and "memory" in parts:
+            is_new = run.global_step == 0
+            if is_new and "memory" in parts:
                 weights = parts["q_network"].state_dict()
                 parts["memory"] += [copy.deepcopy(weights) for _ in range(run.args.memory_size)]
-            if run.global_step == 0 and fill:
+            if is_new and fill is not None:
                 fill(parts["rb"])
             yield writer
 

@@ -10,24 +10,46 @@ WARM_UP_STEPS = 400  # learning starts at 200, and epsilon is at its floor befor
 PREFIX = "benchmark: "
 
 
+def tell_the_harness(text: str) -> None:
+    print(PREFIX + text, flush=True)
+
+
+def peak_device_bytes() -> int | None:
+    torch = sys.modules.get("torch")  # the contender chooses when it is imported
+    if torch is None or not torch.cuda.is_initialized():
+        return None
+    return torch.cuda.max_memory_reserved()
+
+
 class Window:
     """Told the step count now and then, it times at least BENCHMARK_SECONDS of whole periods and prints the speed."""
 
     def __init__(self, period: int = 1) -> None:
-        self.period, self.first_step, self.started = period, 0, 0.0
+        self.period = period
+        self.first_step = 0
+        self.start_time: float | None = None
+        self.is_over = False  # the contender then carries on, as load for any others, until it is killed
+
+    def begin(self, step: int) -> None:
+        tell_the_harness("ready")
+        sys.stdin.readline()  # processes that are measured together start together
+        self.first_step = step
+        self.start_time = time.perf_counter()
 
     def reached(self, step: int) -> None:
-        if not self.started and step >= WARM_UP_STEPS:
-            print(PREFIX + "ready", flush=True)
-            sys.stdin.readline()  # processes that are measured together start together
-            self.first_step, self.started = step, time.perf_counter()
-        elif self.started and (step - self.first_step) % self.period == 0:
-            seconds = time.perf_counter() - self.started
-            if seconds >= float(os.environ["BENCHMARK_SECONDS"]):
-                torch = sys.modules.get("torch")
-                device = torch.cuda.max_memory_reserved() if torch and torch.cuda.is_initialized() else None
-                print(PREFIX + json.dumps({"speed": (step - self.first_step) / seconds, "device": device}), flush=True)
-                self.period = sys.maxsize  # carry on, as load for any others, until killed
+        if self.is_over or step < WARM_UP_STEPS:
+            return
+        if self.start_time is None:
+            self.begin(step)
+            return
+
+        steps = step - self.first_step
+        if steps % self.period != 0:
+            return
+        seconds = time.perf_counter() - self.start_time
+        if seconds >= float(os.environ["BENCHMARK_SECONDS"]):
+            tell_the_harness(json.dumps({"speed": steps / seconds, "device": peak_device_bytes()}))
+            self.is_over = True
 
 
 class Turns:
@@ -41,5 +63,5 @@ class Turns:
     def reached(self, step: int) -> None:
         while step >= self.last_step:
             totals = {"step": step, "cpu_seconds": time.process_time()} | json.loads(self.null_stats())
-            print(PREFIX + json.dumps(totals), flush=True)
+            tell_the_harness(json.dumps(totals))
             self.last_step = int(input())

@@ -53,7 +53,8 @@ def test_a_window_times_whole_periods_after_the_warm_up_and_the_wait(clock, monk
         clock.now += 7 if step <= 400 else 0.1 + (step % 1000 == 0)
         timer.reached(step)
     ready, result = (line.removeprefix(window.PREFIX) for line in capsys.readouterr().out.splitlines())
-    assert ready == "ready" and json.loads(result)["speed"] == pytest.approx(500)
+    assert ready == "ready"
+    assert json.loads(result)["speed"] == pytest.approx(500)
 
 
 def test_the_speeds_and_the_device_memory_of_copies_add_up(monkeypatch):
@@ -81,7 +82,8 @@ def test_the_hosts_cost_leaves_out_the_warm_up(capsys):
 
     host.print_results({"ours": totals(9, 10, 12), "theirs": totals(9, 13, 17)}, [("theirs", "ours")])
     _, ours, _, _, ratio = table_rows(capsys)
-    assert "| 1500 (1000 to 2000) | 3.00 |" in ours and "3.000 (2.000 to 4.000)" in ratio
+    assert "| 1500 (1000 to 2000) | 3.00 |" in ours
+    assert "3.000 (2.000 to 4.000)" in ratio
 
 
 def test_the_profile_divides_the_steps_after_the_warm_up_among_their_parts(clock, monkeypatch, capsys):

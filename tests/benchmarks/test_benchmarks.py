@@ -29,7 +29,8 @@ def test_the_cost_of_a_run_and_of_the_study(capsys):
     speed.print_costs({"CleanRL DQN": 1.0} | dict(zip(ALGORITHMS, [1000, 500, 250, 500, 2000], strict=True)))
     printed = capsys.readouterr().out
     assert rows(printed) == ["Cost of", *ALGORITHMS, "all five"]
-    assert "| dqn_atari | 2.8 | 600 |" in printed and "| all five | 26.4 | 5,700 |" in printed
+    assert "| dqn_atari | 2.8 | 600 |" in printed
+    assert "| all five | 26.4 | 5,700 |" in printed
 
 
 def test_status_speed(capsys):
@@ -52,6 +53,7 @@ def test_agreement_with_a_plain_loop(benchmark, size, capsys):
     finally:
         torch.set_default_dtype(torch.float32)
     moved, apart = map(float, re.findall(r"(?:by|end) ([\d.e+-]+) ", capsys.readouterr().out))
-    assert moved > 0.01 and apart < moved / 1000
+    assert moved > 0.01
+    assert apart < moved / 1000
     with pytest.raises(SystemExit, match="not a checkout of CleanRL"):
         benchmark.main(Path())
