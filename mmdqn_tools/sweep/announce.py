@@ -8,8 +8,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 from mmdqn_tools import runs
+from mmdqn_tools.sweep.fitting import WAYS_ON
 from mmdqn_tools.sweep.flags import flag
-from mmdqn_tools.sweep.history import WAYS_ON
 from mmdqn_tools.sweep.job import Job
 from mmdqn_tools.sweep.request import Request
 from mmdqn_tools.sweep.slurm.cluster import Cluster
@@ -41,8 +41,10 @@ def say_deleted_labels(deleted: set[str]) -> None:
 
 def say_what_is_taken(request: Request, rows: Table) -> None:
     """The parts that the command leaves out."""
-    if not request.names_scripts:
+    if not request.names_labels:
         comment(f"Labels from the study: {listed(run.label for run in rows)}")
+    elif not request.names_scripts:
+        comment(f"Algorithms from the study: {listed(recipe.variant.label for recipe in rows.values())}")
     if request.games is None:
         comment(f"Games from the study: {listed(run.env_id for run in rows)}")
     if request.seeds is None:
@@ -123,7 +125,8 @@ def early_floor_warning(job: Job) -> str | None:
     falls = settings["start_e"] > settings["end_e"]
     floor_step = settings["exploration_fraction"] * job.steps
     starts = settings["learning_starts"]
-    if not falls or not floor_step <= starts < job.steps:
+    learns_only_at_the_floor = floor_step <= starts < job.steps
+    if not (falls and learns_only_at_the_floor):
         return None
     return (
         f"epsilon reaches its floor at step {floor_step:,.0f}, and learning starts at {starts:,}, so the agent never "

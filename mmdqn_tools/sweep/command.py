@@ -21,7 +21,8 @@ import tyro
 
 from mmdqn_tools.sweep import announce
 from mmdqn_tools.sweep.dry_run import print_cost, print_plan
-from mmdqn_tools.sweep.history import fitted, labels_with_other_code, read_pasts
+from mmdqn_tools.sweep.fitting import fitted, labels_with_other_code
+from mmdqn_tools.sweep.history import read_pasts
 from mmdqn_tools.sweep.job import Job
 from mmdqn_tools.sweep.loading import Scripts
 from mmdqn_tools.sweep.local import run_locally, visible_gpus
@@ -101,6 +102,13 @@ def split_stop(script_flags: list[str], stop_at: int | None) -> tuple[list[str] 
     return others or None, own.stop_at  # a pause alone leaves the study's flags as they are
 
 
+def deliberate_runs(request: Request, rows: Table, table: Table) -> set[Run]:
+    """A command that names all of its runs means its flags. In any other, a change of a label's flags is taken for a slip."""
+    if request.names_its_runs:
+        return set(rows)
+    return {run for run, recipe in rows.items() if table.get(run) == recipe}
+
+
 def find_work(args: Args, request: Request, table: Table) -> Work:
     deleted = deleted_labels(table, args.out)
     scripts = Scripts(args.out, table)
@@ -110,18 +118,16 @@ def find_work(args: Args, request: Request, table: Table) -> Work:
     if not request.names_labels:
         announce.say_deleted_labels(deleted)
 
-    # Typed flags that differ from a label's are most often a slip, unless the command is meant to stand on its own.
-    games_may_differ = request.names_its_runs or request.flags is None
     pasts = read_pasts(args.out)
     planned = plan(rows, scripts, args.stop_at)
-    jobs = fitted(planned, pasts, args.accept_code_change, games_may_differ)
+    jobs = fitted(planned, pasts, args.accept_code_change, deliberate_runs(request, rows, table))
 
     twins = find_twins(jobs, rows, without(deleted, table), pasts)
     if twins:
         announce.say_twins(twins)
         rows = with_twins(rows, twins)
         planned = plan(rows, scripts, args.stop_at)
-        jobs = fitted(planned, pasts, args.accept_code_change, games_may_differ)
+        jobs = fitted(planned, pasts, args.accept_code_change, deliberate_runs(request, rows, table))
 
     if not args.accept_code_change:
         announce.note_kept_code(labels_with_other_code(planned, pasts))

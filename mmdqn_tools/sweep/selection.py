@@ -107,7 +107,8 @@ def recipes_for(runs: Sequence[Run], named: Recipe | None, request: Request, tab
     for run in runs:
         recipes = nearest_recipes(run, precedents, table)
         if named is not None:
-            recipes = [named._replace(flags=recipe.flags) for recipe in recipes] or [named]
+            inherited = [recipe.flags for recipe in recipes] or [()]  # a new study has no precedent
+            recipes = [named._replace(flags=flags) for flags in inherited]
         if request.flags is not None:
             recipes = [recipe._replace(flags=tuple(request.flags)) for recipe in recipes]
 

@@ -50,11 +50,21 @@ def entries_of(table: Table) -> list[dict[str, Any]]:
     return entries
 
 
+def recipe_of(entry: dict[str, Any]) -> Recipe:
+    texts = [entry["label"], entry["script"], entry["variant"]]
+    texts += [*entry["variant_flags"], *entry["varied"].values(), *entry["flags"]]
+    for text in texts:
+        if not isinstance(text, str):
+            raise TypeError(f"{text!r} is not a text")
+
+    variant = Variant(entry["variant"], entry["script"], tuple(entry["variant_flags"]))
+    return Recipe(variant, tuple(entry["varied"].items()), tuple(entry["flags"]))
+
+
 def table_of_entries(entries: list[dict[str, Any]]) -> Table:
     table = {}
     for entry in entries:
-        variant = Variant(entry["variant"], entry["script"], tuple(entry["variant_flags"]))
-        recipe = Recipe(variant, tuple(entry["varied"].items()), tuple(entry["flags"]))
+        recipe = recipe_of(entry)
         for env_id, seeds in entry["seeds"].items():
             for seed in seeds:
                 table[Run(entry["label"], env_id, int(seed))] = recipe

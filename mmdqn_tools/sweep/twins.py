@@ -103,8 +103,10 @@ class Register:
 
 def enter_past(register: Register, past: Past, table: Table, defining_of: dict[str, dict[str, Any]]) -> None:
     settings = past.record["args"]
-    run = Run(label_of(past.folder), settings.get("env_id"), settings.get("seed"))
-    if not past.is_under_way and run not in table:
+    run = Run(label_of(past.folder), str(settings.get("env_id")), settings.get("seed"))
+    is_from_a_sweep = run.folder(past.folder.parent) == past.folder  # a script's own folders end in a time
+    is_wanted = past.is_under_way or run in table
+    if not (is_from_a_sweep and is_wanted):
         return
 
     version = " then ".join(versions_of(past.folder, past.record))  # a run of changed code equals no other
@@ -138,8 +140,10 @@ def find_twins(jobs: Sequence[Job], rows: Table, table: Table, pasts: Pasts) -> 
         if past.folder not in fresh:
             enter_past(register, past, all_rows, defining_of)
 
+    of_old_labels = [job for job in fresh.values() if job.label in old_labels]
+    of_new_labels = [job for job in fresh.values() if job.label not in old_labels]
     twins = {}
-    for job in sorted(fresh.values(), key=lambda job: job.label not in old_labels):  # the study's own come first
+    for job in of_old_labels + of_new_labels:
         known = Known(job.run, runs.as_recorded(job.settings), rows[job.run])
         experiment = experiment_of(job.code.version, job.settings, job.defining)
         twin = register.twin_of(known, experiment, is_new_label=job.label not in old_labels)

@@ -181,13 +181,19 @@ def test_a_correction_reaches_the_runs_that_have_not_begun(sweep, monkeypatch):
     assert sweep.values("size") == [9]
 
 
-def test_only_a_whole_command_gives_a_label_other_flags_on_another_game(sweep, capsys):
+def test_only_a_whole_command_gives_a_label_other_flags_on_another_game(sweep, capsys, monkeypatch):
     sweep("--algorithms a.py --games Pong --seeds 1 -- --size 2")
     for words in ("--games Qbert", "--algorithms a.py --games Pong --seeds 2"):
         with pytest.raises(SystemExit, match="would mix two sets of flags"):
             sweep(f"{words} -- --size 3")
-    assert sweep("--algorithms a.py --games Qbert --seeds 1 -- --size 3") == runs("a", "Qbert", [1])
+    with pytest.raises(SystemExit, match="would mix two sets of flags"):
+        sweep("--variants 'a: a.py --size 3' --games Qbert")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(command, "run_locally", lambda *_: None)  # it is stopped before the run starts
+        sweep("--algorithms a.py --games Qbert --seeds 1 -- --size 3")
     assert "other flags than it has on another game" in capsys.readouterr().err
+    assert sweep("") == runs("a", "Qbert", [1])
     sweep("--seeds 2")
     assert sweep.values("size") == [2, 3]
 
@@ -226,6 +232,13 @@ def test_a_twin_is_found_among_folders_without_a_study(sweep, capsys):
     Path("out/study.json").unlink()
     assert sweep("--variants 'same: a.py' --games Pong --seeds 1") == set()
     assert "same has the same code and flags as a, so" in capsys.readouterr().out
+
+
+def test_a_run_that_a_script_made_on_its_own_is_no_twin(sweep):
+    sweep("--algorithms a.py --games Pong --seeds 1")
+    Path("out/study.json").unlink()
+    Path("out/PongNoFrameskip-v4__a__1").rename("out/PongNoFrameskip-v4__a__1__1700000000")
+    assert sweep("--algorithms a.py --games Pong --seeds 1") == runs("a", "Pong", [1])
 
 
 def test_edited_code_and_a_label_s_own_free_flag_make_no_twin(sweep):
@@ -332,6 +345,7 @@ def test_the_runs_of_a_renamed_script_go_on_with_their_copies(sweep, words, caps
     [
         ("{", "", "study.json is damaged"),
         ('"runs"', '"rows"', "study.json is damaged"),
+        ('"a"', "null", "study.json is damaged"),
         ('"slurm"', '"slum"', "study.json is damaged"),
         ('"format": 2', '"format": 3', "newer than this tool's 2"),
     ],
