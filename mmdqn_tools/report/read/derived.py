@@ -64,12 +64,18 @@ def numbers_in(cells: Sequence[str], mark: str) -> Numbers:
 
 
 def equals_a_column(given: Numbers, candidates: np.ndarray, tolerance: float = 1e-9) -> bool:
-    """Whether some column of `candidates` has the given numbers, but for their rounding."""
+    """Whether some column of `candidates` has the given numbers, but for their rounding.
+
+    A row that lacks a score says nothing either way, so it is enough if most rows agree and none disagrees.
+    """
     filled = ~np.isnan(given.values)
     values = given.values[filled, None]
     allowed = given.last_places[filled, None] + tolerance * np.abs(values)
-    is_close = np.abs(candidates[filled] - values) <= allowed
-    return bool(is_close.all(axis=0).any())
+    errors = np.abs(candidates[filled] - values)
+
+    most_agree = (errors <= allowed).sum(axis=0) > len(values) / 2
+    any_disagrees = (errors > allowed).any(axis=0)
+    return bool(np.any(most_agree & ~any_disagrees))
 
 
 def is_summary_of(name: str, given: Numbers, scores: pd.DataFrame) -> bool:

@@ -166,6 +166,8 @@ def test_a_name_that_an_algorithm_could_have_drops_no_column(name):
         ("game,Gamma,Delta,Delta sd,Margin\nPong,16,19,1,3\nQbert,900,700,30,-200", "Gamma, Delta"),
         ("game,A,B,Ours,Δ\nPong,16,12,19,3\nQbert,900,990,700,-290", "A, B, Ours"),
         ("game;A;B;Delta\nPong;16,5;12,25;4,25\nQbert;1.900;990;910", "A, B"),
+        ("game,A,B,Delta\nPong,,19,3\nQbert,900,700,-200\nAlien,500,900,400", "A, B"),
+        ("game,A,B,Delta\nPong,,19,3\nQbert,,700,800\nAlien,500,900,400", "A, B, Delta"),
         ("game,A,B,Ratio\nPong,16,8,0.5\nVenture,0,0,-", "A, B"),
         ("ID,game,A\n7,Pong,16\n3,Qbert,900", "A"),
     ],
