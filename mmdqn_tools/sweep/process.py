@@ -87,6 +87,9 @@ class Process:
             os.killpg(self.child.pid, signal.SIGKILL)
         self.child.wait()
 
+    def has_failed(self) -> bool:
+        return bool(self.child.returncode)
+
     def was_stopped(self) -> bool:
         return any(self.child.returncode in (128 + number, -number) for number in STOP_SIGNALS)
 

@@ -5,7 +5,6 @@ import itertools
 import re
 import shutil
 import signal
-import subprocess
 import sys
 import time
 from collections.abc import Sequence
@@ -16,9 +15,11 @@ from mmdqn_tools.cli import on_stop_signals
 from mmdqn_tools.sweep.job import Job
 from mmdqn_tools.sweep.process import FAILURE
 from mmdqn_tools.sweep.progress import Progress, tell
+from mmdqn_tools.sweep.slurm import reasons
 from mmdqn_tools.sweep.slurm.backlog import Backlog, id_of, is_in_job
 from mmdqn_tools.sweep.slurm.cluster import Cluster, in_packs
-from mmdqn_tools.sweep.slurm.queue import TOO_LARGE, Entry, NoAnswer, ending, job_name, queue, without_filters
+from mmdqn_tools.sweep.slurm.ending import ending
+from mmdqn_tools.sweep.slurm.queue import Entry, NoAnswer, cancel, job_name, queue
 
 POLL_SECONDS = 15
 POLLS_PER_RETRY = 8  # with no job of ours ending, room can still come from the user's other jobs
@@ -71,11 +72,11 @@ def warn_of_stuck_jobs(backlog: Backlog, entries: dict[str, Entry]) -> None:
         tasks, name = list(dict.fromkeys(map(id_of, keys))), job_name(backlog.out)
         named, more = tasks[:MOST_NAMED], len(tasks) - MOST_NAMED
         if entry.is_held:
-            who = "An administrator can release" if "Admin" in entry.reason else "To release"
+            who = "An administrator can release" if entry.reason == reasons.HELD_BY_ADMINISTRATOR else "To release"
             advice = f"{who} them: scontrol release {f'name={name}' if more > 0 else ','.join(named)}"
         else:
             jobs = [backlog.active[key] for key in keys]
-            advice = f"{describe_request(jobs, backlog.cluster)} " if TOO_LARGE.search(entry.reason) else ""
+            advice = f"{describe_request(jobs, backlog.cluster)} " if reasons.is_out_of_bounds(entry.reason) else ""
             advice += f"To cancel them: scancel {f'--state PENDING --name {name}' if more > 0 else ' '.join(named)}"
         which = ", ".join(named) + (f" and {more} more" if more > 0 else "")
         tell(f"warning: Slurm will not start job(s) {which}, for the reason {entry.reason!r}. {advice}", sys.stderr)
@@ -95,7 +96,7 @@ def follow(backlog: Backlog, progress: Progress) -> None:
             tell(f"Cancelling the jobs of {len(active)} run(s); those that are running write a checkpoint first.")
             is_cancelling = True
         if is_cancelling and active:  # at every poll, since a job that was about to requeue itself still does
-            subprocess.run(["scancel", "--quiet", *set(map(id_of, active))], check=False, env=without_filters())
+            cancel(set(map(id_of, active)))
         with contextlib.suppress(NoAnswer):
             ended = collect(backlog, queue(backlog.out), progress)
             if backlog.waiting and not signals and (ended or poll % POLLS_PER_RETRY == 0):

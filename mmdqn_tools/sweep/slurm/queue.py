@@ -1,22 +1,21 @@
-"""Ask Slurm about a sweep's jobs: which are in the queue, which of those will never start, and why one has ended."""
+"""Ask Slurm about a sweep's jobs, and cancel them.
+
+Here and in the rest of this package, a `task` is Slurm's id of one job: 12_3 in an array, and 12 alone.
+"""
 
 import hashlib
 import os
 import re
 import subprocess
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from mmdqn_tools.sweep.process import tail
+from mmdqn_tools.sweep.slurm import reasons
 
-# Slurm's states and reasons that waiting will not cure.
-HELD = re.compile("held|hold|special_exit", re.IGNORECASE)
-TOO_LARGE = re.compile("Partition(Config|NodeLimit|TimeLimit)|Max.*Per(Job|Node)|MemPerLimit|QOSMin|BadConstraints")
-BARRED = re.compile(
-    r"Invalid|NotAllowed|NeverSatisfied|Partition(Down|Inactive)|ReservationDeleted|Grp(\w*(?<!Run)Minutes|Wall)"  # budgets
-)
-ENDINGS = {"oom.kill|out of memory": "ran out of memory", "TIME LIMIT": "met its time limit", "NODE FAILURE": "lost its node"}
-ENDINGS |= {"PREEMPTION": "was pre-empted", "CANCELLED": "was cancelled"}
+ID_FILE = "slurm_job"  # in a run's folder
+NAME_PREFIX = "mmdqn-"
+OUR_ROW = re.compile(rf"^(.*?)\|(.*?)\|(.*)\|{NAME_PREFIX}", re.MULTILINE)  # id|state|reason|name
 
 
 class NoAnswer(OSError):
@@ -24,53 +23,82 @@ class NoAnswer(OSError):
 
 
 class Entry(NamedTuple):
+    """A job in the queue."""
+
     state: str
     reason: str
 
     @property
+    def has_started(self) -> bool:
+        """Such a job may still show the reason for which it once waited."""
+        return self.state in ("RUNNING", "COMPLETING")
+
+    @property
     def is_held(self) -> bool:
-        return self.is_stuck and bool(HELD.search(f"{self.state} {self.reason}"))
+        return not self.has_started and reasons.is_held(self.state, self.reason)
 
     @property
     def is_stuck(self) -> bool:
-        words = f"{self.state} {self.reason.partition(',')[0]}"  # the names of nodes may follow
-        waits = self.state not in ("RUNNING", "COMPLETING")
-        return waits and any(kind.search(words) for kind in (HELD, TOO_LARGE, BARRED))
+        """Whether waiting will never start it."""
+        if self.has_started:
+            return False
+        if self.is_held:
+            return True
+        return reasons.is_out_of_bounds(self.reason) or reasons.is_barred(self.reason)
 
 
 def job_name(out: Path) -> str:
-    return "mmdqn-" + hashlib.sha256(bytes(out.resolve())).hexdigest()[:8]
+    """The name of all of a study's jobs."""
+    digest = hashlib.sha256(bytes(out.resolve())).hexdigest()
+    return NAME_PREFIX + digest[:8]
 
 
 def slurm_id(folder: Path) -> str:
-    path = folder / "slurm_job"
+    """The job to which the run was last submitted. Empty if there is none."""
+    path = folder / ID_FILE
     return path.read_text() if path.exists() else ""
+
+
+def array_of(task: str) -> str:
+    return task.partition("_")[0]
 
 
 def without_filters() -> dict[str, str]:
     """The environment for squeue and scancel, which would pass over jobs that do not match their variables."""
-    return {name: value for name, value in os.environ.items() if not name.startswith(("SQUEUE_", "SCANCEL_"))}
+    filters = ("SQUEUE_", "SCANCEL_")
+    return {name: value for name, value in os.environ.items() if not name.startswith(filters)}
+
+
+def run_squeue(selection: str, columns: str, seconds: float | None = None) -> str:
+    """What squeue prints of the selected jobs that have not ended, one to a line."""
+    # Without --all, it leaves out hidden partitions.
+    command = ["squeue", "--noheader", "--all", "--array", selection, columns]
+    answer = subprocess.run(command, capture_output=True, text=True, env=without_filters(), timeout=seconds)
+    has_forgotten_the_job = "Invalid job id" in answer.stderr
+    if answer.returncode != 0 and not has_forgotten_the_job:
+        raise NoAnswer(f"squeue gives no answer: {answer.stderr.strip()}")
+    return answer.stdout
 
 
 def squeue(selection: str, seconds: float | None = None) -> dict[str, Entry]:
-    """The selected jobs that a sweep submitted and that have not ended."""
-    command = ["squeue", "--noheader", "--all", "--array", selection, "--format=%i|%T|%r|%j"]  # --all shows hidden partitions
-    answer = subprocess.run(command, capture_output=True, text=True, env=without_filters(), timeout=seconds)
-    if answer.returncode and "Invalid job id" not in answer.stderr:  # its answer for a single job that it has forgotten
-        raise NoAnswer(f"squeue gives no answer: {answer.stderr.strip()}")
-    ours = re.findall(r"(?m)^(.*?)\|(.*?)\|(.*)\|mmdqn-", answer.stdout)  # on another cluster, an id is somebody else's
-    return {task: Entry(state, reason) for task, state, reason in ours}
+    """The selected jobs that a sweep submitted. On another cluster, the same id is somebody else's."""
+    rows = run_squeue(selection, "--format=%i|%T|%r|%j", seconds)
+    return {task: Entry(state, reason) for task, state, reason in OUR_ROW.findall(rows)}
 
 
 def queue(out: Path) -> dict[str, Entry]:
     return squeue(f"--name={job_name(out)}")
 
 
-def ending(out: Path, task: str) -> str:
-    """For a job that left no word of its run. Slurm's own lines name the node, and a cause may be published."""
-    log = Path("slurm", f"{task}_0_log.out")
-    if not (out / log).exists():
-        return f"its Slurm job {task} left the queue before it started"
-    printed = tail(out / log)
-    found = [words for pattern, words in ENDINGS.items() if re.search(pattern, printed, re.IGNORECASE)]
-    return f"its Slurm job {task} {found[0] if found else 'ended before the run did'}; see {log} in the study"
+def is_in_grace_time(task: str) -> bool:
+    """Whether Slurm has chosen the job for pre-emption, and has yet to end it."""
+    row = run_squeue(f"--jobs={task}", "--Format=State,PreemptTime").split()
+    if not row:
+        return False
+    state = row[0]
+    preempt_time = row[1]
+    return state in ("RUNNING", "SIGNALING") and preempt_time != "N/A"
+
+
+def cancel(tasks: Iterable[str]) -> None:
+    subprocess.run(["scancel", "--quiet", *tasks], check=False, env=without_filters())

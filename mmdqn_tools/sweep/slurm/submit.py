@@ -15,7 +15,7 @@ from mmdqn_tools.sweep.process import FAILURE
 from mmdqn_tools.sweep.slurm.cluster import Cluster, in_packs
 from mmdqn_tools.sweep.slurm.queue import job_name
 from mmdqn_tools.sweep.slurm.sbatch import environment_to_submit
-from mmdqn_tools.sweep.slurm.task import Task
+from mmdqn_tools.sweep.slurm.task import Member, Task
 
 LARGEST_ARRAY = 1000  # Slurm's default limit
 REQUEUE_SECONDS = 15  # of the warning, kept for the request to requeue
@@ -70,7 +70,7 @@ def submit(jobs: Sequence[Job], cluster: Cluster, parallel: int | None, out: Pat
         array = packs[first : first + LARGEST_ARRAY]
         at_once = parallel // len(packs[0]) * len(array) // len(packs) if parallel else len(array)
         executor.update_parameters(array_parallelism=max(1, at_once))
-        members = [[(job.launch, cluster.threads(job, len(pack))) for job in pack] for pack in array]
+        members = [[Member(job.launch, cluster.threads(job, len(pack))) for job in pack] for pack in array]
         try:
             with contextlib.redirect_stderr(io.StringIO()), environment_to_submit(cluster.settled_options()):
                 tasks = executor.map_array(Task(patience), members)

@@ -159,6 +159,7 @@ FAILED = dict(running=False, error="ValueError: no")
         (None, 0, "RUNNING|None", "queued"),
         (None, 0, "PENDING|launch failed requeued held", "held"),
         (None, 0, "PENDING|PartitionTimeLimit", "held"),
+        (None, 0, "PENDING|QOSUsageThreshold", "queued"),
         (None, 0, None, "not started"),
         ({}, HOUR, "RUNNING|None", "running"),
         ({}, 0, "RUNNING|None", "queued"),  # killed, and its new job has yet to take it up

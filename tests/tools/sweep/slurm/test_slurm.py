@@ -7,13 +7,12 @@ import re
 import shlex
 import shutil
 import signal
-import socket
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import pytest
+from one_node import LARGE_NODE, queue_is_empty, running_cluster, slurm
 from support import ROOT, edited, same_weights, wait_for
 from sweep_support import STAND_IN, events, release, status_of
 
@@ -22,111 +21,6 @@ import pqn_atari
 from mmdqn_tools import runs
 
 pytestmark = pytest.mark.slurm
-
-CONFIG = """\
-ClusterName=local
-SlurmctldHost={host}(127.0.0.1)
-SlurmctldPort={ports[0]}
-SlurmdPort={ports[1]}
-SlurmUser=root
-AuthInfo=socket={folder}/munge.sock
-CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
-ProctrackType=proctrack/linuxproc
-SelectType=select/cons_tres
-PreemptType=preempt/partition_prio
-PreemptMode=REQUEUE
-StateSaveLocation={folder}/state
-SlurmdSpoolDir={folder}/spool
-SlurmctldPidFile={folder}/ctld.pid
-SlurmdPidFile={folder}/d.pid
-NodeName={host} NodeAddr=127.0.0.1 {resources}
-PartitionName=main Nodes={host} Default=YES State=UP
-PartitionName=urgent Nodes={host} PriorityTier=2 State=UP
-"""
-SMALL_NODE = "CPUs=2 RealMemory=4000"
-# Slurm takes a node at its word, and any device for a GPU.
-LARGE_NODE = """CPUs=32 RealMemory=64000 Gres=gpu:big:2,gpu:small:2
-SlurmdParameters=config_overrides
-GresTypes=gpu"""
-GPUS = "Name=gpu Type=big File={folder}/gpu[0-1]\nName=gpu Type=small File={folder}/gpu[2-3]\n"
-ACCOUNTING = """\
-AccountingStorageType=accounting_storage/slurmdbd
-AccountingStorageHost=127.0.0.1
-AccountingStoragePort={ports[2]}
-AccountingStoragePass={folder}/munge.sock
-"""
-DATABASE = """\
-AuthInfo=socket={folder}/munge.sock
-CommunicationParameters=NoInAddrAny
-DbdHost=localhost
-DbdAddr=127.0.0.1
-DbdPort={port}
-SlurmUser=root
-PidFile={folder}/dbd.pid
-StorageType=accounting_storage/mysql
-StorageHost=localhost
-StorageUser=root
-TrackWCKey=yes
-"""
-
-
-def slurm(*command):
-    return subprocess.run(command, capture_output=True, text=True).stdout.strip()
-
-
-def free_ports(count):
-    """Each test has a Slurm of its own, beside any other."""
-    with contextlib.ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
-
-
-def start_accounting(folder, port, daemon, monkeypatch):
-    """Slurm keeps its limits on submitted jobs in a database."""
-    assert shutil.which("slurmdbd") and shutil.which("mariadbd"), "needs Debian's slurmdbd and mariadb-server"
-    options = ["--no-defaults", "--user=root", f"--datadir={folder}/database"]
-    subprocess.run(["mariadb-install-db", *options], check=True, capture_output=True)
-    daemon("mariadbd", *options, "--skip-networking", f"--socket={folder}/database.sock")
-    wait_for(Path(folder, "database.sock").exists, 60)
-    monkeypatch.setenv("MYSQL_UNIX_PORT", f"{folder}/database.sock")
-    Path(folder, "slurmdbd.conf").write_text(DATABASE.format(folder=folder, port=port))
-    Path(folder, "slurmdbd.conf").chmod(0o600)
-    daemon("slurmdbd", "-D")
-    wait_for(lambda: slurm("sacctmgr", "-n", "show", "qos"), 60)
-    slurm("sacctmgr", "-i", "add", "cluster", "local")
-
-
-@contextlib.contextmanager
-def running_cluster(monkeypatch, accounting, resources=SMALL_NODE, settings=""):
-    assert shutil.which("slurmctld") and os.geteuid() == 0, "needs root, and Debian's slurm-wlm and munge"
-    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
-
-        def daemon(*command):
-            stack.callback(stack.enter_context(subprocess.Popen(command)).terminate)
-
-        os.chmod(folder, 0o755)
-        config = CONFIG + ACCOUNTING if accounting else CONFIG
-        host = socket.gethostname().split(".")[0]
-        ports = free_ports(3)
-        Path(folder, "slurm.conf").write_text(
-            config.format(host=host, folder=folder, resources=resources, ports=ports) + settings
-        )
-        if resources == LARGE_NODE:
-            Path(folder, "gres.conf").write_text(GPUS.format(folder=folder))
-            for index in range(4):
-                Path(folder, f"gpu{index}").symlink_to(os.devnull)
-        monkeypatch.setenv("SLURM_CONF", f"{folder}/slurm.conf")
-        subprocess.run(["mungekey", f"--keyfile={folder}/munge.key"], check=True)
-        files = [f"--{name}-file={folder}/munge.{name}" for name in ("key", "pid", "seed")]
-        daemon("munged", "-F", f"--socket={folder}/munge.sock", *files)
-        wait_for(Path(folder, "munge.sock").exists, 10)
-        if accounting:
-            start_accounting(folder, ports[2], daemon, monkeypatch)
-        daemon("slurmctld", "-D")
-        daemon("slurmd", "-D")
-        stack.callback(wait_for, lambda: not slurm("squeue", "-h"))
-        stack.callback(slurm, "scancel", "--me")
-        wait_for(lambda: slurm("sinfo", "-h", "-o", "%t") == "idle", 60)
-        yield
 
 
 @pytest.fixture
@@ -314,16 +208,93 @@ def environment_of(folder):
     return json.loads((folder / "environment.json").read_text())
 
 
+def slurm_log():
+    (log,) = Path("out/slurm").glob("*_log.out")
+    return log.read_text()
+
+
+@contextlib.contextmanager
+def following_one_run(*words):
+    """A sweep that follows one run of the stand-in, from when that has started."""
+    with start_stand_ins("out", "--algorithms", STAND_IN, "--games", "Pong", "--seeds", "1", *words) as process:
+        try:
+            wait_for(lambda: events("out"))
+            yield process
+        finally:
+            process.kill()
+
+
+def pre_empt():
+    assert slurm("sbatch", "--partition=urgent", "--exclusive", "--output=/dev/null", "--wrap=true")
+
+
+def test_a_pre_emption_with_a_grace_time_requeues_the_run(cluster):
+    slurm("scontrol", "update", "PartitionName=main", "GraceTime=20")
+    with following_one_run() as process:
+        pre_empt()
+        wait_for(lambda: "saved 1" in events("out"))
+        release()
+        printed = process.communicate(timeout=400)[0]
+    assert process.returncode == 0, printed
+    assert events("out") == ["start 1", "saved 1", "start 1", "end 1"]
+
+
+@pytest.mark.parametrize("moment", ["training", "saving for a pre-emption", "waiting for a pre-emption"])
+def test_scancel_ends_a_job_without_waiting_for_slurm_to_kill_it(monkeypatch, moment):
+    """The grace time and KillWait are both longer than this test waits."""
+    with running_cluster(monkeypatch, accounting=False, settings="KillWait=600\n"):
+        slurm("scontrol", "update", "PartitionName=main", "GraceTime=600")
+        with following_one_run("--", "--saving-seconds", "10") as process:
+            if moment != "training":
+                pre_empt()
+                wait_for(lambda: job_of(stand_in(1))["PreemptTime"] != "None")
+            if moment == "waiting for a pre-emption":
+                wait_for(lambda: "waits for Slurm" in slurm_log() or not queued_runs())
+            assert job_of(stand_in(1))["JobState"] in ("RUNNING", "SIGNALING")
+            slurm("scancel", *queued_runs())
+            printed = process.communicate(timeout=120)[0]
+    assert "was cancelled" in printed
+    assert events("out") == ["start 1", "saved 1"]
+
+
+def test_a_sigterm_that_is_no_pre_emption_ends_the_job(cluster):
+    slurm("scontrol", "update", "PartitionName=main", "GraceTime=600")
+    with following_one_run() as process:
+        slurm("scancel", "--signal=TERM", *queued_runs())
+        assert process.wait(timeout=120) == 1
+    assert events("out") == ["start 1", "saved 1"]
+
+
+@pytest.mark.parametrize("starts", [1, 2], ids=["while it waits", "once it runs again"])
+def test_scancel_after_a_requeue_at_the_time_limit_is_called_a_cancellation(cluster, starts):
+    with following_one_run() as process:
+        slurm("scancel", "--signal=USR2", *queued_runs())  # the warning of the time limit, without the wait for it
+        wait_for(lambda: job_of(stand_in(1))["JobState"] == "PENDING")
+        wait_for(lambda: events("out").count("start 1") == starts, 400)
+        slurm("scancel", *queued_runs())
+        printed = process.communicate(timeout=120)[0]
+    assert re.search(r"FAILED .*: its Slurm job \d+ was cancelled; see", printed), printed
+
+
+def test_a_cluster_that_cancels_what_it_pre_empts_is_obeyed(cluster):
+    slurm("scontrol", "update", "PartitionName=main", "GraceTime=20", "PreemptMode=CANCEL")
+    with following_one_run() as process:
+        pre_empt()
+        printed = process.communicate(timeout=400)[0]
+    assert "was cancelled after a pre-emption" in printed
+    assert events("out") == ["start 1", "saved 1"]
+
+
 def test_a_sweep_inside_a_job_submits_jobs_that_run(large_cluster, monkeypatch):
     monkeypatch.setenv("SBATCH_ACCOUNT", "mylab")
     words = f"--out {Path('out').resolve()} --algorithms {STAND_IN} --games Pong --seeds 1 --slurm --gpus 0 --cpus 1"
     outer = f"--chdir={ROOT} --output={Path('outer.log').resolve()} --ntasks=2 --cpus-per-task=3 --mem-per-cpu=2G --gpus=1"
     assert slurm("sbatch", *outer.split(), f"--wrap={sys.executable} -m mmdqn_tools.sweep {words} --memory-gb 1")
-    wait_for(lambda: events("out") or not slurm("squeue", "-h"))
+    wait_for(lambda: events("out") or queue_is_empty())
     assert events("out") == ["start 1"] and job_of(stand_in(1))["Account"] == "mylab"
     assert environment_of(stand_in(1))["CUDA_VISIBLE_DEVICES"] is None
     Path("out/release").touch()
-    wait_for(lambda: not slurm("squeue", "-h"))
+    wait_for(queue_is_empty)
     assert f"finished {stand_in(1).name}" in Path("outer.log").read_text()
 
 

@@ -6,6 +6,7 @@ import signal
 import sys
 from collections import Counter
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from submitit.core.utils import FailedJobError
@@ -15,8 +16,9 @@ from sweep_support import STAND_IN, status_of
 from mmdqn_tools.sweep import history
 from mmdqn_tools.sweep.process import Launch
 from mmdqn_tools.sweep.slurm import backlog, follow, submit
-from mmdqn_tools.sweep.slurm.queue import Entry, ending
-from mmdqn_tools.sweep.slurm.task import Task
+from mmdqn_tools.sweep.slurm.ending import ending
+from mmdqn_tools.sweep.slurm.queue import Entry, NoAnswer
+from mmdqn_tools.sweep.slurm.task import Member, Task, must_stay
 
 FULL = "sbatch: error: QOSMaxSubmitJobPerUserLimit\nsbatch: error: Batch job submission failed"
 
@@ -152,7 +154,7 @@ def test_a_job_queued_with_an_earlier_stop_is_submitted_again(site, capsys):
 
 
 def test_a_lost_connection_leaves_the_jobs_in_the_queue(site, monkeypatch):
-    monkeypatch.setattr(follow.subprocess, "run", lambda command, **_: pytest.fail(f"ran {command}"))
+    monkeypatch.setattr(follow, "cancel", lambda tasks: pytest.fail(f"cancelled {tasks}"))
     site.limit = 2
     site.on_poll = lambda: signal.raise_signal(signal.SIGTERM)
     assert sweep(3) == 128 + signal.SIGTERM
@@ -170,7 +172,7 @@ def test_a_slow_checkpoint_does_not_hold_up_the_requeue(monkeypatch):
     monkeypatch.setattr(signal, "signal", lambda *_: None)
     Path("run").mkdir()
     command = [sys.executable, STAND_IN, "--run-dir", "run", "--seed", "1", "--saving-seconds", "60"]
-    members = [(Launch(command, Path("run"), False), 1)]
+    members = [Member(Launch(command, Path("run"), False), 1)]
     task = Task(patience=0.1)
     task.start(members)
     with task.processes[0].child as script:
@@ -195,6 +197,7 @@ def test_a_slow_checkpoint_does_not_hold_up_the_requeue(monkeypatch):
         ("PENDING", "AssocGrpBillingMinutes", "To cancel them: scancel 0_1"),
         ("PENDING", "AssocGrpCPURunMinutesLimit", None),
         ("PENDING", "QOSMaxGRESPerUser", None),
+        ("PENDING", "QOSUsageThreshold", None),
         ("PENDING", "ReqNodeNotAvail, UnavailableNodes:sheldon[1-4]", None),
         ("RUNNING", "JobHeldUser", None),
     ],
@@ -214,6 +217,50 @@ def test_a_job_that_waiting_will_not_start_is_named_once(site, capsys, state, re
     assert all(f"job(s) 0_1, for the reason {reason!r}" in line and line.endswith(advice) for line in warnings)
 
 
+# What Slurm's source can give as the reason of a pending job, by what that job needs.
+NEEDS_A_RELEASE = [
+    *"JobHeldUser JobHeldAdmin JobHoldMaxRequeue".split(),
+    "launch failure limit exceeded requeued held",
+    "user env retrieval failed requeued held",
+    "slurm_cred_create failure, holding job.",
+]
+NEEDS_ANOTHER_REQUEST = [
+    *"PartitionConfig PartitionNodeLimit PartitionTimeLimit PartitionDown PartitionInactive BadConstraints".split(),
+    *"MaxMemPerLimit QOSMaxCpuPerJobLimit QOSMaxGRESPerNode AssocMaxMemMinutesPerJob QOSMinCpuNotSatisfied".split(),
+    *"QOSMinGRES InvalidQOS QOSNotAllowed AccountNotAllowed QOSGrpCPUMinutesLimit AssocGrpWallLimit".split(),
+    "Job's QOS not permitted to use this partition (gpu allows high,low not normal)",
+    "Job's account not known, so it can't use this partition (gpu allows mylab)",
+    "uid 1000 not in group permitted to use this partition (gpu). groups allowed: staff",
+]
+NEEDS_TIME = [
+    *"None Priority Resources BeginTime Dependency Reservation Licenses JobArrayTaskLimit QOSUsageThreshold".split(),
+    *"QOSGrpCpuLimit QOSGrpGRESRunMinutes AssocMaxJobsLimit QOSMaxJobsPerUserLimit QOSMaxNodePerUserLimit".split(),
+    *"MaxNodePerAccount MaxCpuRunMinsPerUser MaxPoweredUpNodes".split(),
+    "ReqNodeNotAvail, UnavailableNodes:holder[1-4]",
+    "Nodes required for job are DOWN, DRAINED or reserved for jobs in higher priority partitions",
+]
+
+
+def test_each_of_slurm_s_reasons_is_of_its_own_kind():
+    entries = [Entry("PENDING", reason) for reason in NEEDS_A_RELEASE + NEEDS_ANOTHER_REQUEST + NEEDS_TIME]
+    assert [entry.reason for entry in entries if entry.is_held] == NEEDS_A_RELEASE
+    assert [entry.reason for entry in entries if not entry.is_stuck] == NEEDS_TIME
+
+
+def test_a_job_asks_about_its_pre_emption_until_slurm_answers(monkeypatch):
+    ask = Mock(side_effect=[NoAnswer(), NoAnswer(), True])
+    monkeypatch.setattr("mmdqn_tools.sweep.slurm.task.is_in_grace_time", ask)
+    monkeypatch.setattr("mmdqn_tools.sweep.slurm.task.RETRY_SECONDS", 0)
+    assert must_stay("7")
+    assert ask.call_count == 3
+
+
+STARTED = "submitit INFO - Starting with JobEnvironment(job_id=7, hostname=node3, local_rank=0(1), node=0(1))\n"
+REQUEUED = "Requeued job 7 (9999 remaining timeouts)\nExiting gracefully after preemption/timeout.\n"
+PRE_EMPTED = "slurmstepd: error: *** JOB 7 ON node3 CANCELLED AT 2026-01-01T00:00:00 DUE TO PREEMPTION ***\n"
+CANCELLED = "slurmstepd: error: *** JOB 7 ON node3 CANCELLED AT 2026-01-01T01:00:00 ***\n"
+
+
 @pytest.mark.parametrize(
     "log, cause",
     [
@@ -222,7 +269,13 @@ def test_a_job_that_waiting_will_not_start_is_named_once(site, capsys, state, re
             "of memory",
         ),
         ("slurmstepd: error: *** JOB 7 ON node3 CANCELLED AT 2026-01-01T00:00:00 DUE TO TIME LIMIT ***", "its time limit"),
-        ("slurmstepd: error: *** JOB 7 ON node3 CANCELLED AT 2026-01-01T00:00:00 ***", "was cancelled"),
+        (CANCELLED, "was cancelled;"),
+        (STARTED + REQUEUED, "was cancelled;"),
+        (STARTED + REQUEUED + STARTED + CANCELLED, "was cancelled;"),
+        (STARTED + PRE_EMPTED + STARTED + CANCELLED, "was cancelled;"),
+        (STARTED + PRE_EMPTED, "was cancelled after a pre-emption;"),
+        (STARTED + PRE_EMPTED + STARTED + "Segmentation fault", "ended before the run did;"),
+        (STARTED + "submitit INFO - Loading pickle: /runs/preemption/cancelled/7.pkl", "ended before the run did;"),
         ("python: No such file or directory", "ended before the run did; see slurm/7_0_log.out"),
     ],
 )
