@@ -13,13 +13,14 @@ from typing import NamedTuple
 import numpy as np
 
 from mmdqn_tools.cli import on_stop_signals
-from mmdqn_tools.events import SPEED, Point, read_tags
+from mmdqn_tools.events import SPEED, read_tags
 from mmdqn_tools.sweep.flags import flag
 from mmdqn_tools.sweep.job import Job
 from mmdqn_tools.sweep.process import STOP_SIGNALS, Process
 
 PLAYING_STEPS = 500  # before a short run starts to learn
 LONGEST_PERIOD = 20_000  # steps; target updates that are rarer cost too little to wait for
+EPSILON_FLAGS = ("start_e", "end_e", "exploration_fraction")
 
 
 class Speeds(NamedTuple):
@@ -30,8 +31,27 @@ class Speeds(NamedTuple):
     start: float  # of a process, until its first step
 
 
-def pace(marks: Sequence[Point]) -> float:
-    return (marks[-1].time - marks[0].time) / (marks[-1].step - marks[0].step)
+class Mark(NamedTuple):
+    """When a run reached a step. A script logs one every 100 steps, or after each rollout."""
+
+    step: int
+    time: float
+
+
+class Trial(NamedTuple):
+    """A short run that is being timed."""
+
+    job: Job
+    process: Process
+
+
+def mean_epsilon(job: Job) -> float:
+    """Over the steps that the run has yet to make."""
+    settings = job.settings
+    end_of_decay = settings["exploration_fraction"] * job.steps
+    steps = np.linspace(job.saved_step(), job.goal, 1000)
+    epsilons = np.interp(steps, [0, end_of_decay], [settings["start_e"], settings["end_e"]])
+    return fmean(epsilons)
 
 
 def short_run(job: Job, folder: Path) -> Job:
@@ -39,56 +59,120 @@ def short_run(job: Job, folder: Path) -> Job:
     changes: dict[str, float] = {}
     if "learning_starts" in job.settings:
         changes["learning_starts"] = min(job.settings["learning_starts"], PLAYING_STEPS)
-    if job.settings.keys() >= {"start_e", "end_e", "exploration_fraction"}:
-        schedule = [0, job.settings["exploration_fraction"] * job.steps], [job.settings["start_e"], job.settings["end_e"]]
-        changes["start_e"] = changes["end_e"] = fmean(np.interp(np.linspace(job.saved_step(), job.goal, 1000), *schedule))
+    if all(name in job.settings for name in EPSILON_FLAGS):
+        epsilon = mean_epsilon(job)
+        changes["start_e"] = epsilon
+        changes["end_e"] = epsilon
+
     flags = {name: words for name, words in job.flags.items() if name != "stop_at"}
-    flags |= {name: [flag(name), str(value)] for name, value in changes.items()}
-    flags |= {name: [flag(f"no_{name}")] for name in ("track", "capture_video") if name in job.settings}
-    return dataclasses.replace(job, folder=folder, flags=flags, settings=job.settings | changes | {"run_dir": str(folder)})
+    for name, value in changes.items():
+        flags[name] = [flag(name), str(value)]
+    for name in ("track", "capture_video"):
+        if name in job.settings:
+            flags[name] = [flag(f"no_{name}")]
+
+    settings = job.settings | changes | {"run_dir": str(folder)}
+    return dataclasses.replace(job, folder=folder, flags=flags, settings=settings)
 
 
-def read_speeds(trial: Job, marks: Sequence[Point], started: float, seconds: float, has_ended: bool) -> Speeds | None:
-    """None until the run has learned for so long at its final pace: over whole periods of the target, with a full memory."""
-    starts, period = trial.settings.get("learning_starts", 0), trial.settings.get("target_network_frequency", 1)
-    period = period if period <= LONGEST_PERIOD else 1
-    nearly_full = (starts // period + trial.settings.get("memory_size", 1) - 1) * period  # the next target update fills it
-    learning = [mark for mark in marks if mark.step > starts]
-    window = list({mark.step // period: mark for mark in reversed(marks)}.values())[::-1]  # the first mark of each period
-    window = [mark for mark in window if mark.step > starts and mark.step >= nearly_full]
-    if len(window) < 2 or window[-1].time - window[0].time < seconds:
-        if not has_ended or len(learning) < 2:
-            return None
-        window = learning  # the whole run was shorter than that
-    playing = [mark for mark in marks if mark.step <= starts]
-    playing_pace = pace(playing if len(playing) > 1 else window)
-    return Speeds(playing_pace, pace(window), max(0.0, marks[0].time - started - marks[0].step * playing_pace))
+def read_marks(folder: Path) -> list[Mark]:
+    points = read_tags(folder, [SPEED])[SPEED]
+    return [Mark(point.step, point.time) for point in points]
+
+
+def duration(marks: Sequence[Mark]) -> float:
+    return marks[-1].time - marks[0].time
+
+
+def pace(marks: Sequence[Mark]) -> float:
+    """Seconds a step."""
+    return duration(marks) / (marks[-1].step - marks[0].step)
+
+
+def steady_marks(job: Job, marks: Sequence[Mark]) -> list[Mark]:
+    """Marks between which the run learns at its final pace: whole periods of the target apart, and with a full memory."""
+    learning_starts = job.settings.get("learning_starts", 0)
+    period = job.settings.get("target_network_frequency", 1)
+    if period > LONGEST_PERIOD:
+        period = 1
+    updates_until_full = learning_starts // period + job.settings.get("memory_size", 1)
+    nearly_full = (updates_until_full - 1) * period  # the next target update fills the memory
+
+    first_of_period: dict[int, Mark] = {}
+    for mark in marks:
+        first_of_period.setdefault(mark.step // period, mark)
+    learning = [mark for mark in first_of_period.values() if mark.step > learning_starts]
+    return [mark for mark in learning if mark.step >= nearly_full]
+
+
+def read_speeds(job: Job, marks: Sequence[Mark], started: float, seconds: float, has_ended: bool) -> Speeds | None:
+    """None until the run has learned for so many seconds at its final pace, or has ended."""
+    learning_starts = job.settings.get("learning_starts", 0)
+    playing = [mark for mark in marks if mark.step <= learning_starts]
+    learning = [mark for mark in marks if mark.step > learning_starts]
+    steady = steady_marks(job, marks)
+
+    if len(steady) >= 2 and duration(steady) >= seconds:
+        learning_pace = pace(steady)
+    elif has_ended and len(learning) >= 2:  # the whole run was shorter than that
+        learning_pace = pace(learning)
+    else:
+        return None
+
+    playing_pace = pace(playing) if len(playing) >= 2 else learning_pace
+    until_first_mark = marks[0].time - started
+    until_first_step = until_first_mark - marks[0].step * playing_pace
+    return Speeds(playing_pace, learning_pace, max(0.0, until_first_step))
+
+
+def speeds_so_far(trial: Trial, started: float, seconds: float) -> Speeds | None:
+    """None while it is too early to say. Exit if it always will be."""
+    job = trial.job
+    has_ended = trial.process.has_ended()
+    if has_ended and not job.finished():
+        sys.exit(f"error: {job.label} ended before it was measured: {trial.process.cause()}")
+
+    speeds = read_speeds(job, read_marks(job.folder), started, seconds, has_ended)
+    if has_ended and speeds is None:
+        sys.exit(f"error: {job.label} cannot be measured: it ended before it logged {SPEED} twice in learning")
+    return speeds
+
+
+def wait_for_speeds(trials: Sequence[Trial], started: float, seconds: float, signals: Sequence[int]) -> list[Speeds]:
+    results = []
+    untimed = list(trials)
+    while untimed:
+        time.sleep(0.5)
+        if signals:
+            sys.exit(128 + signals[0])
+        for trial in list(untimed):
+            speeds = speeds_so_far(trial, started, seconds)
+            if speeds is not None:
+                results.append(speeds)
+                untimed.remove(trial)
+    return results
 
 
 def measure(jobs: Sequence[Job], at_once: int, gpus: Sequence[str], cores: int, seconds: float) -> Speeds:
     """The mean over `at_once` runs, which take the jobs in turn. All go on until the last has been timed."""
     signals: list[int] = []
-    with on_stop_signals(signals.append, STOP_SIGNALS), tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+    with (
+        on_stop_signals(signals.append, STOP_SIGNALS),
+        tempfile.TemporaryDirectory() as folder,
+        ExitStack() as stack,
+    ):
         started = time.time()
-        running = {}
+        trials = []
         for slot in range(at_once):
-            trial = short_run(jobs[slot % len(jobs)], Path(folder, str(slot)))
-            trial.prepare()
-            process = Process(trial.launch, slot, at_once, gpus, cores, own_session=True)
+            job = short_run(jobs[slot % len(jobs)], Path(folder, str(slot)))
+            job.prepare()
+            process = Process(job.launch, slot, at_once, gpus, cores, own_session=True)
             stack.callback(process.kill_session)
-            running[slot] = trial, process
-        results = []
-        while running:
-            time.sleep(0.5)
-            if signals:
-                sys.exit(128 + signals[0])
-            for slot, (trial, process) in list(running.items()):
-                has_ended = process.has_ended()
-                if has_ended and not trial.finished():
-                    sys.exit(f"error: {trial.label} ended before it was measured: {process.cause()}")
-                if speeds := read_speeds(trial, read_tags(trial.folder, [SPEED])[SPEED], started, seconds, has_ended):
-                    results.append(speeds)
-                    del running[slot]
-                elif has_ended:
-                    sys.exit(f"error: {trial.label} cannot be measured: it ended before it logged {SPEED} twice in learning")
-    return Speeds(*map(fmean, zip(*results, strict=True)))
+            trials.append(Trial(job, process))
+        results = wait_for_speeds(trials, started, seconds, signals)
+
+    return Speeds(
+        playing=fmean(speeds.playing for speeds in results),
+        learning=fmean(speeds.learning for speeds in results),
+        start=fmean(speeds.start for speeds in results),
+    )

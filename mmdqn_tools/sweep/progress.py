@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import TextIO
 
 from tqdm import tqdm
@@ -19,11 +20,18 @@ def tell(line: str, stream: TextIO | None = None) -> None:
     drop_unwritable_output()
 
 
+def step_of_latest_episode(folder: Path) -> int:
+    lines = tail(folder / "episodes.csv", size=200).split("\n")
+    try:
+        latest_whole_row = lines[-2]
+        return int(latest_whole_row.partition(",")[0])
+    except (IndexError, ValueError):  # no episode has ended yet
+        return 0
+
+
 def step_reached(job: Job) -> int:
-    logged = 0  # until an episode has ended
-    with suppress(IndexError, ValueError):
-        logged = int(tail(job.folder / "episodes.csv", 200).split("\n")[-2].partition(",")[0])
-    return min(max(logged, job.saved_step()), job.goal)
+    step = max(step_of_latest_episode(job.folder), job.saved_step())
+    return min(step, job.goal)
 
 
 class Progress:
@@ -31,8 +39,14 @@ class Progress:
 
     def __init__(self, jobs: Sequence[Job]) -> None:
         self.steps = {job.folder: step_reached(job) for job in jobs}
-        total = sum(job.goal for job in jobs)
-        self.bar = tqdm(initial=sum(self.steps.values()), total=total, unit="step", unit_scale=True, smoothing=0, disable=None)
+        self.bar = tqdm(
+            initial=sum(self.steps.values()),
+            total=sum(job.goal for job in jobs),
+            unit="step",
+            unit_scale=True,
+            smoothing=0,
+            disable=None,  # unless this is a terminal
+        )
         self.finished = 0
         self.paused = 0
         self.failed: list[str] = []
@@ -41,30 +55,44 @@ class Progress:
     def close(self) -> None:
         self.bar.close()
         if self.failed:
-            tell("\n".join([f"error: {len(self.failed)} run(s) failed:", *self.failed]), sys.stderr)
+            lines = [f"error: {len(self.failed)} run(s) failed:", *self.failed]
+            tell("\n".join(lines), sys.stderr)
 
     def refresh(self, running: Sequence[Job]) -> None:
-        paused = f"{self.paused} paused, " if self.paused else ""
-        counts = f"{self.finished} finished, {paused}{len(running)} running, {len(self.failed)} failed"
-        self.bar.set_postfix_str(counts, refresh=False)
-        self.steps |= {job.folder: step_reached(job) for job in running}
-        self.bar.update(sum(self.steps.values()) - self.bar.n)
+        counts = [f"{self.finished} finished"]
+        if self.paused:
+            counts.append(f"{self.paused} paused")
+        counts += [f"{len(running)} running", f"{len(self.failed)} failed"]
+        self.bar.set_postfix_str(", ".join(counts), refresh=False)
+
+        for job in running:
+            self.steps[job.folder] = step_reached(job)
+        new_steps = sum(self.steps.values()) - self.bar.n
+        self.bar.update(new_steps)
 
     def ended(self, job: Job, cause: str | None) -> None:
         """`cause` is None if the sweep stopped it. Only its folder can say that it has finished or paused."""
-        if job.done() and not job.is_taken():
-            finished = job.finished()
-            self.finished += finished
-            self.paused += not finished
-            self.steps[job.folder] = job.goal
-            word = "finished" if finished else "paused  "
-            tell(f"{word} {job.folder.name} ({self.finished + self.paused} of {len(self.steps)})")
+        is_done = job.done()
+        if is_done and not job.is_taken():
+            self.count_success(job)
         elif cause is None:
             tell(f"stopped  {job.folder.name}")
+        elif is_done:  # that other run is well, so its folder gets no note
+            self.count_failure(job, "another command has trained it with other flags or code")
         else:
-            if job.done():  # and that run is well
-                cause = "another command has trained it with other flags or code"
-            else:
-                note_failure(job.folder, cause)
-            self.failed.append(f"  {job.folder / LOG}: {cause}")
-            tell(f"FAILED   {job.folder.name}: {cause}")
+            note_failure(job.folder, cause)
+            self.count_failure(job, cause)
+
+    def count_success(self, job: Job) -> None:
+        self.steps[job.folder] = job.goal
+        if job.finished():
+            self.finished += 1
+            word = "finished"
+        else:
+            self.paused += 1
+            word = "paused"
+        tell(f"{word:8} {job.folder.name} ({self.finished + self.paused} of {len(self.steps)})")
+
+    def count_failure(self, job: Job, cause: str) -> None:
+        self.failed.append(f"  {job.folder / LOG}: {cause}")
+        tell(f"FAILED   {job.folder.name}: {cause}")

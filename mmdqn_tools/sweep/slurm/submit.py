@@ -2,23 +2,36 @@
 
 import contextlib
 import io
-import itertools
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import submitit
+from submitit.core.utils import FailedJobError
 
 from mmdqn_tools.sweep.job import Job
 from mmdqn_tools.sweep.process import FAILURE
-from mmdqn_tools.sweep.slurm.cluster import Cluster, in_packs
-from mmdqn_tools.sweep.slurm.queue import job_name
-from mmdqn_tools.sweep.slurm.sbatch import environment_to_submit
+from mmdqn_tools.sweep.slurm.cluster import Cluster, Pack, in_packs
+from mmdqn_tools.sweep.slurm.queue import ID_FILE, job_name
+from mmdqn_tools.sweep.slurm.sbatch import Options
 from mmdqn_tools.sweep.slurm.task import Member, Task
+from mmdqn_tools.sweep.slurm.variables import environment_to_submit
 
 LARGEST_ARRAY = 1000  # Slurm's default limit
+MOST_REQUEUES = 10_000  # at the time limit; submitit's default is 3
 REQUEUE_SECONDS = 15  # of the warning, kept for the request to requeue
+
+MISREAD = re.compile(r"[%\\\n]")  # in a path, by Slurm or submitit
+THROTTLE = re.compile(r"^#SBATCH --array=\S+%(\d+)$", re.MULTILINE)
+UNSUBMITTED_FILES = ("[0-9a-f]" * 32 + ".pkl", ".submission_file_*.sh")  # submitit's names until a job has an id
+
+
+def plain_part(folder: Path) -> Path:
+    """The folder, or its nearest parent whose path Slurm does not misread."""
+    while MISREAD.search(str(folder)):
+        folder = folder.parent
+    return folder
 
 
 def slurm_folder(out: Path) -> Path:
@@ -29,57 +42,95 @@ def slurm_folder(out: Path) -> Path:
     """
     folder = out.resolve() / "slurm"
     folder.mkdir(parents=True, exist_ok=True)
-    plain = Path(*itertools.takewhile(lambda name: not re.search(r"[%\\\n]", name), folder.parts))
+    plain = plain_part(folder)
     if plain == folder:
         return folder
+
     link = plain / f".{job_name(out)}"
     try:
         if link.resolve() != folder:
             link.symlink_to(folder)
     except OSError as error:
-        sys.exit(f"error: Slurm misreads a % or backslash in --out, and the link {link} cannot be made: {error.strerror}")
+        problem = "Slurm misreads a % or backslash in --out"
+        sys.exit(f"error: {problem}, and the link {link} cannot be made: {error.strerror}")
     return link
 
 
 def throttle(array: str, out: Path) -> int:
     """How many of a submission's tasks Slurm runs at once, at most."""
     script = out / "slurm" / f"{array}_submission.sh"
-    found = script.exists() and re.search(r"^#SBATCH --array=\S+%(\d+)$", script.read_text(), re.MULTILINE)
+    if not script.exists():
+        return LARGEST_ARRAY
+    found = THROTTLE.search(script.read_text())
     return int(found[1]) if found else LARGEST_ARRAY
 
 
-def submit(jobs: Sequence[Job], cluster: Cluster, parallel: int | None, out: Path) -> None:
-    """Runs that follow each other share a job."""
-    folder = slurm_folder(out)
-    patience = max(cluster.warning_seconds - REQUEUE_SECONDS, cluster.warning_seconds / 2)
-    packs = in_packs(jobs, cluster.runs_per_job)
-    request = cluster.request(packs)
-    executor = submitit.SlurmExecutor(folder, max_num_timeout=10_000)
+def jobs_at_once(array: Sequence[Pack], packs: Sequence[Pack], parallel: int | None) -> int:
+    """The throttle for one of the arrays that `packs` is split into. They share `parallel` by their sizes."""
+    if not parallel:
+        return len(array)
+    in_all_arrays = parallel // len(packs[0])
+    return max(1, in_all_arrays * len(array) // len(packs))
+
+
+def make_executor(folder: Path, name: str, cluster: Cluster, request: Options) -> submitit.SlurmExecutor:
+    # sbatch does not hand these down, and srun would fill any spare cores, as of an exclusive node, with more tasks.
+    # Under export=NONE it would also keep the job's own variables from submitit.
+    srun_args = [
+        "--ntasks=1",
+        f"--cpus-per-task={request['cpus-per-task']}",
+        "--open-mode=append",
+        "--export=ALL",
+    ]
+    executor = submitit.SlurmExecutor(folder, max_num_timeout=MOST_REQUEUES)
     executor.update_parameters(
-        job_name=job_name(out),
+        job_name=name,
         time=cluster.time_minutes,
         signal_delay_s=cluster.warning_seconds,
-        # sbatch does not hand these down, and srun would fill any spare cores, as of an exclusive node, with more tasks.
-        # Under export=NONE it would also keep the job's own variables from submitit.
-        srun_args=["--ntasks=1", f"--cpus-per-task={request['cpus-per-task']}", "--open-mode=append", "--export=ALL"],
+        srun_args=srun_args,
         stderr_to_stdout=True,
         wckey=None,  # submitit would send a key of its own, which a site that tracks them refuses
         additional_parameters=request,
     )
+    return executor
+
+
+def members_of(pack: Pack, cluster: Cluster) -> list[Member]:
+    return [Member(job.launch, cluster.threads(job, len(pack))) for job in pack]
+
+
+@contextlib.contextmanager
+def tidy_refusals(folder: Path) -> Iterator[None]:
+    """submitit prints a refusal as well as raising it, and leaves a file behind for each refused task."""
+    try:
+        with contextlib.redirect_stderr(io.StringIO()):
+            yield
+    except FailedJobError:
+        for pattern in UNSUBMITTED_FILES:
+            left_behind = [path for path in folder.glob(pattern) if not path.is_symlink()]
+            for path in left_behind:
+                path.unlink()
+        raise
+
+
+def record_submission(pack: Pack, task: str) -> None:
+    for job in pack:
+        (job.folder / ID_FILE).write_text(task)
+        (job.folder / FAILURE).unlink(missing_ok=True)
+
+
+def submit(jobs: Sequence[Job], cluster: Cluster, parallel: int | None, out: Path) -> None:
+    """Runs that follow each other share a job. Raise FailedJobError if Slurm refuses an array."""
+    folder = slurm_folder(out)
+    packs = in_packs(jobs, cluster.runs_per_job)
+    executor = make_executor(folder, job_name(out), cluster, cluster.request(packs))
+    patience = max(cluster.warning_seconds - REQUEUE_SECONDS, cluster.warning_seconds / 2)
+
     for first in range(0, len(packs), LARGEST_ARRAY):
         array = packs[first : first + LARGEST_ARRAY]
-        at_once = parallel // len(packs[0]) * len(array) // len(packs) if parallel else len(array)
-        executor.update_parameters(array_parallelism=max(1, at_once))
-        members = [[Member(job.launch, cluster.threads(job, len(pack))) for job in pack] for pack in array]
-        try:
-            with contextlib.redirect_stderr(io.StringIO()), environment_to_submit(cluster.settled_options()):
-                tasks = executor.map_array(Task(patience), members)
-        except submitit.core.utils.FailedJobError:  # submitit prints a refusal too, and leaves a file for each refused task
-            for path in [*folder.glob("[0-9a-f]" * 32 + ".pkl"), *folder.glob(".submission_file_*.sh")]:
-                if not path.is_symlink():
-                    path.unlink()
-            raise
-        for pack, submitted in zip(array, tasks, strict=True):
-            for job in pack:
-                (job.folder / "slurm_job").write_text(submitted.job_id)
-                (job.folder / FAILURE).unlink(missing_ok=True)
+        executor.update_parameters(array_parallelism=jobs_at_once(array, packs, parallel))
+        members = [members_of(pack, cluster) for pack in array]
+        with tidy_refusals(folder), environment_to_submit(cluster.settled_options()):
+            submissions = executor.map_array(Task(patience), members)
+        for pack, submission in zip(array, submissions, strict=True):
+            record_submission(pack, submission.job_id)
