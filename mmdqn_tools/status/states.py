@@ -1,44 +1,34 @@
-"""From the evidence to each run's state, and to the time that the study still needs."""
+"""From the evidence to each run's state."""
 
-import re
-import statistics
 import time
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from mmdqn_tools import grouped
-from mmdqn_tools.status.evidence import Evidence
-from mmdqn_tools.sweep.process import LOG, disk_is_full, tail
+from mmdqn_tools.status.evidence import Evidence, Queue
+from mmdqn_tools.sweep.process import FAILURE, LOG, tail
 from mmdqn_tools.sweep.slurm.queue import Entry
 
 NEED_ATTENTION = ("stopped", "held", "silent", "killed", "failed", "damaged")
 STATES = ("finished", "running", "unknown", "queued", "not started", "paused", *NEED_ATTENTION)
-FULL_DISK = re.compile("No space left on device|Disk quota exceeded")
 SILENT_SECONDS = 15 * 60  # a run writes once a minute, except while it saves a checkpoint
 
+MINUTE = 60
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
 
-@dataclass
-class Row:
-    """A run, as --json gives it."""
 
-    folder: str
-    env_id: str | None
-    algorithm: str | None
-    seed: int | None
-    state: str
-    step: int
-    total_steps: int | None
-    steps_per_second: float | None
-    mean_return: float | None
-    seconds_left: float | None
-    note: str
-    log: str | None
+class Verdict(NamedTuple):
+    state: str  # one of STATES
+    note: str = ""
 
 
 def duration(seconds: float) -> str:
-    for unit, size in (("days", 86400), ("h", 3600)):
-        if seconds >= 2 * size:
-            return f"{seconds / size:.1f} {unit}"
-    return f"{seconds / 60:.0f} min" if seconds >= 120 else f"{max(0, seconds):.0f} s"
+    if seconds >= 2 * DAY:
+        return f"{seconds / DAY:.1f} days"
+    if seconds >= 2 * HOUR:
+        return f"{seconds / HOUR:.1f} h"
+    if seconds >= 2 * MINUTE:
+        return f"{seconds / MINUTE:.0f} min"
+    return f"{max(0, seconds):.0f} s"
 
 
 def last_words(run: Evidence) -> str:
@@ -46,91 +36,111 @@ def last_words(run: Evidence) -> str:
     return f"its log ends with: {lines[-1]:.300}" if lines else ""
 
 
-def judge(run: Evidence, queue: dict[str, Entry] | None) -> tuple[str, str]:
-    """The state, and a note on it. `queue` is None if Slurm did not answer."""
-    if run.damage:
-        return "damaged", run.damage
-    if run.config.get("finished"):
-        return "finished", ""
-    silence = time.time() - run.heard
-    last_heard = f"last sign of life {duration(silence)} ago" + (f" on {run.host}" if run.host else "")
-    training = ("silent", last_heard) if silence > SILENT_SECONDS else ("running", "")
-    if run.alive:
-        return training
+def last_heard(run: Evidence) -> str:
+    note = f"last sign of life {duration(time.time() - run.heard)} ago"
+    return f"{note} on {run.host}" if run.host else note
 
-    in_its_loop = bool(run.config) and run.progress.get("running", not run.config.get("paused"))
-    has_ended = run.failure or run.config.get("paused")
-    is_resubmitted = run.submitted > run.heard and not (run.folder / "failure.txt").exists()
-    job = (queue or {}).get(run.job)
-    if job and (is_resubmitted or not has_ended):  # a job that runs share can outlast one of them
-        if job.state == "RUNNING" and in_its_loop and run.alive is None and not is_resubmitted:
-            # Had its process died, the job would have ended or written failure.txt. Format 1 has no such file.
-            return training if run.progress else ("unknown", last_heard)
-        if job.is_stuck:
-            cure = f". To release it: scontrol release {run.job}" if job.is_held else ""
-            return "held", f"Slurm will not start job {run.job}: {job.reason}{cure}"
-        if job.state != "COMPLETING":
-            return "queued", f"job {run.job} is {job.state}" + (f" ({job.reason})" if job.reason != "None" else "")
 
-    if run.failure:
-        return "failed", run.failure
+def is_silent(run: Evidence) -> bool:
+    return time.time() - run.heard > SILENT_SECONDS
+
+
+def was_last_seen_training(run: Evidence) -> bool:
     if not run.config:
-        if run.job and queue is None:
-            return "unknown", f"submitted as job {run.job}, and squeue gives no answer"
-        return "not started", f"job {run.job} has left the queue" if run.job else last_words(run)
-    if run.config.get("paused"):
-        return "paused", ""
-    if not in_its_loop:
-        return "stopped", ""
+        return False
+    return bool(run.progress.get("running", not run.is_paused))
+
+
+def is_resubmitted(run: Evidence) -> bool:
+    """Whether it has a job that has yet to take it up. A submission deletes failure.txt, so one that exists is that job's."""
+    return run.submitted > run.heard and not (run.folder / FAILURE).exists()
+
+
+def is_in_its_job(run: Evidence) -> bool:
+    """A job that runs share can outlast one of them."""
+    has_ended = run.failure or run.is_paused
+    return is_resubmitted(run) or not has_ended
+
+
+def may_train_elsewhere(run: Evidence) -> bool:
+    """Whether it was training on a machine whose processes cannot be seen from here."""
+    return run.alive is None and was_last_seen_training(run)
+
+
+def judge_living(run: Evidence) -> Verdict:
+    if is_silent(run):
+        return Verdict("silent", last_heard(run))
+    return Verdict("running")
+
+
+def judge_by_job(run: Evidence, job: Entry) -> Verdict | None:
+    """For a run whose job is in Slurm's queue. None if that job is ending, and so says nothing."""
+    has_been_taken_up = job.state == "RUNNING" and not is_resubmitted(run)
+    if has_been_taken_up and may_train_elsewhere(run):
+        if not run.progress:  # format 1 leaves no word of a failure
+            return Verdict("unknown", last_heard(run))
+        return judge_living(run)  # had its process died, the job would have ended or written failure.txt
+
+    if job.is_stuck:
+        note = f"Slurm will not start job {run.job}: {job.reason}"
+        if job.is_held:
+            note += f". To release it: scontrol release {run.job}"
+        return Verdict("held", note)
+
+    if job.state == "COMPLETING":
+        return None
+    note = f"job {run.job} is {job.state}"
+    if job.reason != "None":
+        note += f" ({job.reason})"
+    return Verdict("queued", note)
+
+
+def judge_unstarted(run: Evidence, slurm_answered: bool) -> Verdict:
+    if not run.job:
+        return Verdict("not started", last_words(run))
+    if not slurm_answered:
+        return Verdict("unknown", f"submitted as job {run.job}, and squeue gives no answer")
+    return Verdict("not started", f"job {run.job} has left the queue")
+
+
+def judge_vanished(run: Evidence, slurm_answered: bool) -> Verdict:
+    """For a run that was last seen training, and that has neither a process here nor a job."""
     if run.alive is None:
-        if silence <= SILENT_SECONDS:  # even if its job has ended, as it may have been resumed by hand
-            return "unknown", last_heard
-        if not run.job or queue is None:
-            return "silent", last_heard
+        if not is_silent(run):  # even if its job has ended, as it may have been resumed by hand
+            return Verdict("unknown", last_heard(run))
+        its_job_has_ended = run.job and slurm_answered
+        if not its_job_has_ended:
+            return Verdict("silent", last_heard(run))
+
     if not run.progress:  # format 1 records no difference between a stop, a crash and a kill
-        return "stopped", last_words(run)
-    return "killed", f"its process ended without a message, {last_heard}"
+        return Verdict("stopped", last_words(run))
+    return Verdict("killed", f"its process ended without a message, {last_heard(run)}")
 
 
-def row_of(run: Evidence, queue: dict[str, Entry] | None) -> Row:
-    state, note = judge(run, queue)
-    if state in ("silent", "killed", "failed") and "No space" not in note and disk_is_full(run.folder):
-        note = f"its disk is full; {note}"
-    elif state == "killed" and (error := FULL_DISK.search(tail(run.folder / LOG).rpartition("Training ")[2])):
-        note = f"its disk was full ({error[0]}); {note}"
-    if run.episodes is None:
-        note = note or "no return is shown, as episodes.csv is no longer in the form that the script wrote"
-    speed = run.speed if state in ("running", "unknown") and run.progress.get("running", True) else None
-    log = run.folder / LOG
-    return Row(
-        folder=str(run.folder),
-        env_id=run.args.get("env_id"),
-        algorithm=run.args.get("exp_name"),
-        seed=run.args.get("seed"),
-        state=state,
-        step=run.step,
-        total_steps=run.total_steps,
-        steps_per_second=speed,
-        mean_return=statistics.fmean(score for _, score in run.episodes) if run.episodes else None,
-        seconds_left=run.steps_left / speed if speed else None,
-        note=note,
-        log=str(log) if log.exists() else None,
-    )
+def judge_by_folder(run: Evidence, slurm_answered: bool) -> Verdict:
+    if run.failure:
+        return Verdict("failed", run.failure)
+    if not run.config:
+        return judge_unstarted(run, slurm_answered)
+    if run.is_paused:
+        return Verdict("paused")
+    if not was_last_seen_training(run):
+        return Verdict("stopped")
+    return judge_vanished(run, slurm_answered)
 
 
-def time_left(study: list[Evidence], rows: list[Row]) -> tuple[float | None, int]:
-    """Seconds for the runs that train or wait, with as many at once as now, and how many of them that leaves out.
+def judge(run: Evidence, queue: Queue | None) -> Verdict:
+    """A living process counts first, then Slurm's word, and then the folder's. `queue` is None if Slurm did not answer."""
+    if run.damage:
+        return Verdict("damaged", run.damage)
+    if run.is_finished:
+        return Verdict("finished")
+    if run.alive:
+        return judge_living(run)
 
-    A run without a speed takes its algorithm's median, and is left out if that has none yet.
-    """
-    timed = grouped((run for run in study if run.speed), lambda run: run.args.get("exp_name"))
-    usual = {algorithm: statistics.median(run.speed or 0 for run in runs) for algorithm, runs in timed.items()}
-    seconds, left_out = [], 0
-    for run, row in zip(study, rows, strict=True):
-        if row.state in ("running", "unknown", "queued", "not started"):
-            if speed := row.steps_per_second or usual.get(row.algorithm):
-                seconds.append(run.steps_left / speed)
-            else:
-                left_out += 1
-    at_once = sum(row.state == "running" or row.steps_per_second is not None for row in rows)
-    return (max(*seconds, sum(seconds) / at_once) if seconds and at_once else None), left_out
+    job = queue.get(run.job) if queue else None
+    if job and is_in_its_job(run):
+        verdict = judge_by_job(run, job)
+        if verdict:
+            return verdict
+    return judge_by_folder(run, slurm_answered=queue is not None)
