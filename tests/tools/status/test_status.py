@@ -20,6 +20,7 @@ from mmdqn_tools.status.command import main
 
 HERE, ELSEWHERE = socket.gethostname(), "node7"
 HOUR = 3600
+APPLE_DOUBLE = b"\0\5\x16\7\0\2\0\0Mac OS X        "  # how a ._NAME file begins
 HOLD_LOCK = "import fcntl, sys; file = open(sys.argv[1], 'ab'); fcntl.lockf(file, fcntl.LOCK_EX); print(flush=True); input()"
 
 
@@ -211,7 +212,8 @@ def test_slurm_is_asked_once_and_only_about_unfinished_runs(status, squeue, monk
         write(plan(seed=seed) / "slurm_job", job)
     status()
     (call,) = Path("calls").read_text().splitlines()
-    assert call.startswith("--") and "--jobs=12,13 " in call
+    assert call.startswith("--")
+    assert "--jobs=12,13 " in call
 
 
 def test_the_time_left_covers_the_runs_that_wait(status):
@@ -279,6 +281,26 @@ def test_a_log_that_was_saved_again_gives_the_right_return_or_a_note(only_run, t
     write(start(plan(), finished=True) / "episodes.csv", text)
     row = only_run()
     assert (row["state"], row["mean_return"], "episodes.csv" in row["note"]) == ("finished", mean, mean is None)
+
+
+def test_other_programs_hidden_files_change_nothing(status, capsys):
+    folder = start(plan(), paused=True)
+    before = status()
+    for hidden in (".ipynb_checkpoints", ".Trash-1000/files/old"):
+        shutil.copytree(folder, Path("study", hidden))
+    for path in [*folder.iterdir(), folder]:
+        path.with_name(f"._{path.name}").write_bytes(APPLE_DOUBLE)
+    Path("study/.DS_Store").write_bytes(b"\0\0\0\1Bud1")
+    Path("study/.#notes.txt").symlink_to("ann@laptop.1234")  # the lock of an editor, which leads nowhere
+    main(["study"])
+    assert capsys.readouterr() == (before, "")
+
+
+def test_a_study_that_is_itself_hidden_is_read(status):
+    start(plan(), paused=True)
+    Path(".scratch").mkdir()
+    Path("study").rename(".scratch/.study")
+    assert status("--json", folder=".scratch/.study")["counts"] == {"paused": 1}
 
 
 def test_runs_that_look_alike_show_their_folders(status):

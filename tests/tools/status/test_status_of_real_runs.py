@@ -91,7 +91,8 @@ def test_a_sweep_with_a_crash_and_a_kill(capsys):
     wait_for(lambda: "running" not in states(), 5)
     crashed, killed, finished, *_ = status(capsys, "study")
     assert states() == ["failed", "failed", "finished", "killed", "not started"]
-    assert "ZeroDivisionError" in crashed["note"] and "ZeroDivisionError" in Path(crashed["log"]).read_text()
+    assert "ZeroDivisionError" in crashed["note"]
+    assert "ZeroDivisionError" in Path(crashed["log"]).read_text()
     assert "SIGKILL" in killed["note"]
     assert finished["step"] == 400
     assert finished["mean_return"] == statistics.mean(score for _, score, _ in games(finished["folder"]))

@@ -32,7 +32,8 @@ def test_a_paused_run_is_left_alone(sweep):
     run = '--seeds 1 --variants "Ann\'s 50%, slow: dqn_atari --tau 0.5"'
     folder = Path("out/PongNoFrameskip-v4__Ann's 50%, slow__1")
     printed = sweep(f"{run} --stop-at 70 -- {TINY}")
-    assert f"paused   {folder.name} (1 of 1)" in printed and "without --stop-at" in printed
+    assert f"paused   {folder.name} (1 of 1)" in printed
+    assert "without --stop-at" in printed
     for words in (f"--stop-at 70 -- {TINY}", f"-- {TINY} --stop-at=60"):
         assert sweep(f"{run} {words}") == "# 1 run(s): 0 already finished, 1 paused, 0 to do.\n"
     assert "100 steps in total, of which 30 remain" in sweep(f"{run} --stop-at 100 --dry-run -- {TINY}")
@@ -70,13 +71,18 @@ def test_only_a_checkpoint_at_or_past_an_early_stop_is_a_pause():
 
 def test_the_totals_of_a_dry_run(sweep):
     whole = sweep("--algorithms mm_dqn_atari pqn_atari --dry-run -- --save-every 3000000")
-    assert "80,000,000 steps in total." in whole and "up to 2.0 GB" in whole and "paused" not in whole
+    assert "80,000,000 steps in total." in whole
+    assert "up to 2.0 GB" in whole
+    assert "paused" not in whole
     assert "final models: up to 0.06 GB" in whole  # 8 of 7.2 MB
     assert "snapshots: up to 1.50 GB" in whole  # 4 seeds, 4 files each, of 12 networks and of 1
     assert sweep("--algorithms mm_dqn_atari pqn_atari --dry-run --stop-at 20000000").count("80,000,000 steps in") == 1
     paused = sweep("--algorithms mm_dqn_atari --dry-run --stop-at 500000 -- --save-every 200000")
-    assert paused.count("--stop-at 500000") == 4 and "2,000,000 steps in total." in paused and "final" not in paused
-    assert "4 paused run(s) keep up to 2.2 GB" in paused and "up to 2.7 GB" in paused  # 0.54 GB each, and one replaced
+    assert paused.count("--stop-at 500000") == 4
+    assert "2,000,000 steps in total." in paused
+    assert "final" not in paused
+    assert "4 paused run(s) keep up to 2.2 GB" in paused
+    assert "up to 2.7 GB" in paused  # 0.54 GB each, and one replaced
     assert "snapshots: up to 0.69 GB" in paused
 
 
@@ -109,7 +115,8 @@ def test_sigusr1_stops_the_sweep_as_sigterm_does(monkeypatch, capsys, runs_hear_
 
     monkeypatch.setattr(local, "Process", start)
     assert status_of(["--out", "out", "--games", "Pong", "--algorithms", STAND_IN, "--parallel", "1"]) == 128 + signal.SIGUSR1
-    assert sorted(events()) == ["saved 1", "start 1"] and "stopped  Pong" in capsys.readouterr().out
+    assert sorted(events()) == ["saved 1", "start 1"]
+    assert "stopped  Pong" in capsys.readouterr().out
 
 
 def test_runs_checkpoint_when_the_terminal_goes_away():

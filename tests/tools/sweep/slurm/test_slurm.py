@@ -63,19 +63,27 @@ def wait_for_starts(count):
     wait_for(lambda: [len(steps) for steps in steps_logged("from")] == [count] * 2, 600)
 
 
+def pre_empt():
+    assert slurm("sbatch", "--partition=urgent", "--exclusive", "--output=/dev/null", "--wrap=true")
+
+
 def test_runs_continue_after_a_time_limit_and_a_pre_emption(cluster):
     limit = ["--time-minutes", "5", "--warning-seconds", "200"]
     first = start_sweep("--no-wait", *limit)
     assert "Submitted 2 run(s)" in first.communicate(timeout=120)[0]
     second = start_sweep(*limit)
     wait_for_starts(2)  # the time limit
-    slurm("sbatch", "--partition=urgent", "--exclusive", "--wrap=true")
+    pre_empt()
     wait_for_starts(3)
     second.send_signal(signal.SIGINT)
-    assert "Submitted 0 run(s)" in second.communicate(timeout=120)[0] and second.returncode == 130
-    assert slurm("squeue", "-h") == "" and len(list(Path("out").glob("*/checkpoint.pt"))) == 2
+    assert "Submitted 0 run(s)" in second.communicate(timeout=120)[0]
+    assert second.returncode == 130
+    assert slurm("squeue", "-h") == ""
+    assert len(list(Path("out").glob("*/checkpoint.pt"))) == 2
     for starts, stops in zip(steps_logged("from"), steps_logged("saved at"), strict=True):
-        assert len(stops) == 3 and stops[0] > 0 and starts == [0, *stops[:2]]
+        assert len(stops) == 3
+        assert stops[0] > 0
+        assert starts == [0, *stops[:2]]
 
 
 def test_a_failed_job_is_named_and_the_other_finishes(cluster):
@@ -84,8 +92,10 @@ def test_a_failed_job_is_named_and_the_other_finishes(cluster):
     (broken / "checkpoint.pt").write_text("damaged")
     process = start_sweep(steps=300)
     printed = process.communicate(timeout=300)[0]
-    assert process.returncode == 1 and f"{broken}/train.log" in printed
-    assert re.search(f"FAILED   {broken.name}: .*is damaged", printed) and "is damaged" in runs.failure(broken)
+    assert process.returncode == 1
+    assert f"{broken}/train.log" in printed
+    assert re.search(f"FAILED   {broken.name}: .*is damaged", printed)
+    assert "is damaged" in runs.failure(broken)
     assert "finished BreakoutNoFrameskip-v4__dqn_atari__2" in printed
 
 
@@ -106,7 +116,9 @@ def test_1080_runs_pass_through_a_queue_of_300_once_each(limit_submitted_jobs):
     slurm("scontrol", "update", "PartitionName=main", "State=DOWN")
     words = ["--algorithms", STAND_IN, "--games", "figure4", "--seeds", *map(str, range(180))]
     printed = start_stand_ins("out", *words, "--no-wait").communicate(timeout=300)[0]
-    assert "Submitted 299 run(s)" in printed and "781 run(s) are not submitted yet" in printed and "MaxSubmitJob" in printed
+    assert "Submitted 299 run(s)" in printed
+    assert "781 run(s) are not submitted yet" in printed
+    assert "MaxSubmitJob" in printed
     process = start_stand_ins("out", *words)
     try:
         assert any(line.startswith("Submitted 0 run(s)") for line in process.stdout)
@@ -118,12 +130,15 @@ def test_1080_runs_pass_through_a_queue_of_300_once_each(limit_submitted_jobs):
             tasks = queued_runs()
             seen |= tasks
             slurm("scancel", *tasks)
-        assert process.wait(timeout=300) == 1 and reader.wait() == 0
+        assert process.wait(timeout=300) == 1
+        assert reader.wait() == 0
     finally:
         process.kill()
-    assert "1080 run(s) failed" in Path("printed").read_text() and not queued_runs()
+    assert "1080 run(s) failed" in Path("printed").read_text()
+    assert not queued_runs()
     assert sum("before it started" in path.read_text() for path in Path("out").glob("*/failure.txt")) == 1080
-    assert len(seen) == 1080 and {path.read_text() for path in Path("out").glob("*/slurm_job")} == seen
+    assert len(seen) == 1080
+    assert {path.read_text() for path in Path("out").glob("*/slurm_job")} == seen
     assert len(list(Path("out/slurm").glob("*.pkl"))) == 1080  # and none from the refusals
 
 
@@ -150,7 +165,9 @@ def test_parallel_holds_while_two_commands_top_up_a_folder_with_patterns_in_its_
 def test_a_request_that_slurm_will_never_take_ends_the_sweep(cluster):
     process = start_stand_ins("out", "--algorithms", STAND_IN, "--games", "Pong", "--sbatch", "partition=absent")
     printed = process.communicate(timeout=120)[0]
-    assert process.returncode == 1 and printed.count("invalid partition") == 1 and "refused the request for 4" in printed
+    assert process.returncode == 1
+    assert printed.count("invalid partition") == 1
+    assert "refused the request for 4" in printed
 
 
 def test_a_checkpoint_that_outlasts_the_warning_is_requeued(cluster):
@@ -183,10 +200,12 @@ def test_ctrl_c_waits_for_a_slow_checkpoint_and_the_run_can_then_pause(cluster):
         wait_for(lambda: events("out"))
     finally:
         process.send_signal(signal.SIGINT)
-    assert process.wait(timeout=120) == 130 and events("out") == ["start 1", "saved 1"]
+    assert process.wait(timeout=120) == 130
+    assert events("out") == ["start 1", "saved 1"]
     Path("out/release").touch()
     process = start_stand_ins("out", *words, "--stop-at", "50")
-    assert "1 run(s) paused" in process.communicate(timeout=120)[0] and process.returncode == 0
+    assert "1 run(s) paused" in process.communicate(timeout=120)[0]
+    assert process.returncode == 0
 
 
 def submit(words, out="out"):
@@ -222,10 +241,6 @@ def following_one_run(*words):
             yield process
         finally:
             process.kill()
-
-
-def pre_empt():
-    assert slurm("sbatch", "--partition=urgent", "--exclusive", "--output=/dev/null", "--wrap=true")
 
 
 def test_a_pre_emption_with_a_grace_time_requeues_the_run(cluster):
@@ -291,7 +306,8 @@ def test_a_sweep_inside_a_job_submits_jobs_that_run(large_cluster, monkeypatch):
     outer = f"--chdir={ROOT} --output={Path('outer.log').resolve()} --ntasks=2 --cpus-per-task=3 --mem-per-cpu=2G --gpus=1"
     assert slurm("sbatch", *outer.split(), f"--wrap={sys.executable} -m mmdqn_tools.sweep {words} --memory-gb 1")
     wait_for(lambda: events("out") or queue_is_empty())
-    assert events("out") == ["start 1"] and job_of(stand_in(1))["Account"] == "mylab"
+    assert events("out") == ["start 1"]
+    assert job_of(stand_in(1))["Account"] == "mylab"
     assert environment_of(stand_in(1))["CUDA_VISIBLE_DEVICES"] is None
     Path("out/release").touch()
     wait_for(queue_is_empty)
@@ -310,7 +326,8 @@ def test_jobs_are_found_and_cancelled_whatever_hides_them(cluster, monkeypatch):
         patch.setenv("SBATCH_PARTITION", "urgent")
         submit(f"--algorithms {STAND_IN} --seeds 1 --partition main --gpus 0 --memory-gb 1")
         wait_for(lambda: events("out"))
-        assert slurm("squeue", "-h") == "" and job_of(stand_in(1))["Partition"] == "main"
+        assert slurm("squeue", "-h") == ""
+        assert job_of(stand_in(1))["Partition"] == "main"
         for name in ("SQUEUE_PARTITION", "SCANCEL_PARTITION"):
             patch.setenv(name, "urgent")
         process = start_stand_ins("out", *words)
@@ -318,8 +335,10 @@ def test_jobs_are_found_and_cancelled_whatever_hides_them(cluster, monkeypatch):
         submitted = next(line for line in process.stdout if line.startswith("Submitted"))
     finally:
         process.send_signal(signal.SIGINT)
-    assert "Submitted 0 run(s)" in submitted and process.wait(timeout=120) == 130
-    assert "FAILED" not in process.stdout.read() and events("out") == ["start 1", "saved 1"]
+    assert "Submitted 0 run(s)" in submitted
+    assert process.wait(timeout=120) == 130
+    assert "FAILED" not in process.stdout.read()
+    assert events("out") == ["start 1", "saved 1"]
 
 
 def test_the_user_s_options_win(large_cluster, monkeypatch):
@@ -338,7 +357,8 @@ def test_the_user_s_options_win(large_cluster, monkeypatch):
         submit(f"--algorithms {STAND_IN} --seeds 1 --sbatch {options}", out)
         wait_for(lambda out=out: events(out) or not queued_runs())
         job = job_of(stand_in(1, out))
-        assert {name: job[name] for name in granted} == granted and seen.items() <= environment_of(stand_in(1, out)).items()
+        assert {name: job[name] for name in granted} == granted
+        assert seen.items() <= environment_of(stand_in(1, out)).items()
         Path(out, "release").touch()
         wait_for(lambda: not queued_runs())
         assert events(out) == ["start 1", "end 1"]
@@ -396,12 +416,14 @@ def test_a_job_that_is_held_after_a_failed_launch_is_named_and_its_release_works
             wait_for(lambda: "held" in slurm("squeue", "-h", "-o", "%r"), 120)
             warning = next(line for line in process.stdout if "launch failed requeued held" in line)
             task = (stand_in(1) / "slurm_job").read_text()
-            assert f"job(s) {task}," in warning and advised(warning) == ["scontrol", "release", task]
+            assert f"job(s) {task}," in warning
+            assert advised(warning) == ["scontrol", "release", task]
             Path("stand_in.py").write_text("an edit")
             Path("mended").touch()
             slurm("scontrol", "update", f"NodeName={slurm('sinfo', '-h', '-N', '-p', 'main', '-o', '%N')}", "State=RESUME")
             subprocess.run(advised(warning), check=True)
-            assert process.wait(timeout=400) == 0 and "warning" not in process.stdout.read()
+            assert process.wait(timeout=400) == 0
+            assert "warning" not in process.stdout.read()
         finally:
             process.kill()
     assert (stand_in(1) / "versions").read_text() == "first\n"
@@ -503,11 +525,14 @@ def test_runs_that_share_a_job_end_as_unbroken_ones_after_the_time_limit(large_c
         printed = process.communicate(timeout=600)[0]
     finally:
         process.kill()
-    assert process.returncode == 1 and printed.count("\nfinished ") == 3 and "1 run(s) failed" in printed
+    assert process.returncode == 1
+    assert printed.count("\nfinished ") == 3
+    assert "1 run(s) failed" in printed
     assert len({path.read_text() for path in Path("out").glob("*/slurm_job")}) == 1
     assert (broken / "train.log").read_text().count("is damaged") == 1  # the requeue did not start it again
     for starts, stops in zip(steps_logged("from")[:3], steps_logged("saved at")[:3], strict=True):
-        assert starts == [0, *stops] and 100 < stops[0] < 800
+        assert starts == [0, *stops]
+        assert 100 < stops[0] < 800
 
     assert status_of(["--out", "unbroken", "--parallel", "2", *words, *flags]) == 0
     for folder in set(Path("out").glob("Breakout*")) - {broken}:

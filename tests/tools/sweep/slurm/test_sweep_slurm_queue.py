@@ -85,7 +85,9 @@ def sweep(count, *words):
 def test_1080_runs_pass_through_a_queue_of_300_once_each(site, capsys):
     assert sweep(1080, "--no-wait") == 0
     printed = capsys.readouterr().out
-    assert "Submitted 300 run(s)" in printed and "780 run(s) are not submitted yet" in printed and "MaxSubmitJob" in printed
+    assert "Submitted 300 run(s)" in printed
+    assert "780 run(s) are not submitted yet" in printed
+    assert "MaxSubmitJob" in printed
     assert sweep(1080) == 0
     assert "Submitted 0 run(s)" in capsys.readouterr().out
     assert list(site.arrived.values()) == [1] * 1080
@@ -112,7 +114,8 @@ def test_shared_jobs_of_any_sizes_keep_parallel_and_start_each_run_once(site, li
         site.end_some()
     assert sweep(61, "--parallel", "12", "--runs-per-job", str(sizes[-1])) == 0
     assert list(site.arrived.values()) == [1] * 61
-    assert site.running_counts[0] == min(12, limit * sizes[0]) and max(site.running_counts) <= 12
+    assert site.running_counts[0] == min(12, limit * sizes[0])
+    assert max(site.running_counts) <= 12
 
 
 def test_the_runs_of_a_job_are_of_one_label_where_they_can_be(site):
@@ -150,7 +153,8 @@ def test_any_other_refusal_ends_the_sweep(site):
 def test_a_job_queued_with_an_earlier_stop_is_submitted_again(site, capsys):
     assert sweep(2, "--stop-at", "50", "--no-wait") == 0
     assert sweep(2) == 0
-    assert list(site.arrived.values()) == [2, 2] and capsys.readouterr().out.count("\nfinished") == 2
+    assert list(site.arrived.values()) == [2, 2]
+    assert capsys.readouterr().out.count("\nfinished") == 2
 
 
 def test_a_lost_connection_leaves_the_jobs_in_the_queue(site, monkeypatch):
@@ -164,8 +168,10 @@ def test_a_lost_connection_leaves_the_jobs_in_the_queue(site, monkeypatch):
 @pytest.mark.parametrize("name", ["plain, with spaces", "50%train/%j", "back\\slash"])
 def test_slurm_is_given_a_path_without_patterns(name):
     first, second = (submit.slurm_folder(Path(name)) for _ in range(2))
-    assert first == second and not set(str(first)) & set("%\\")
-    assert first.resolve() == Path(name, "slurm").resolve() and first.is_dir()
+    assert first == second
+    assert not set(str(first)) & set("%\\")
+    assert first.resolve() == Path(name, "slurm").resolve()
+    assert first.is_dir()
 
 
 def test_a_slow_checkpoint_does_not_hold_up_the_requeue(monkeypatch):
@@ -180,8 +186,10 @@ def test_a_slow_checkpoint_does_not_hold_up_the_requeue(monkeypatch):
         again = task.checkpoint(members)
         still_saving = script.poll() is None
         script.kill()
-    assert still_saving and "raise --warning-seconds" in Path("run/train.log").read_text()
-    assert again.args == (members,) and again.function.patience == 0.1
+    assert still_saving
+    assert "raise --warning-seconds" in Path("run/train.log").read_text()
+    assert again.args == (members,)
+    assert again.function.patience == 0.1
 
 
 @pytest.mark.parametrize(
@@ -213,8 +221,10 @@ def test_a_job_that_waiting_will_not_start_is_named_once(site, capsys, state, re
     site.on_poll = next_poll
     assert sweep(2) == 0
     warnings = [line for line in capsys.readouterr().err.splitlines() if line.startswith("warning")]
-    assert len(warnings) == bool(advice)
-    assert all(f"job(s) 0_1, for the reason {reason!r}" in line and line.endswith(advice) for line in warnings)
+    assert len(warnings) == (1 if advice else 0)
+    for warning in warnings:
+        assert f"job(s) 0_1, for the reason {reason!r}" in warning
+        assert warning.endswith(advice)
 
 
 # What Slurm's source can give as the reason of a pending job, by what that job needs.
@@ -282,7 +292,8 @@ CANCELLED = "slurmstepd: error: *** JOB 7 ON node3 CANCELLED AT 2026-01-01T01:00
 def test_the_end_of_a_whole_job_is_told_without_its_node(log, cause):
     Path("slurm").mkdir()
     Path("slurm/7_0_log.out").write_text(log)
-    assert cause in ending(Path(), "7") and "node3" not in ending(Path(), "7")
+    assert cause in ending(Path(), "7")
+    assert "node3" not in ending(Path(), "7")
 
 
 def test_queued_jobs_hold_their_label_to_its_code_until_they_are_cancelled(site):
@@ -296,6 +307,10 @@ def test_queued_jobs_hold_their_label_to_its_code_until_they_are_cancelled(site)
     first = codes()
     Path("mine.py").write_text(Path(STAND_IN).read_text() + "# an edit\n")
     site.limit = 4
-    assert status_of(words) == 0 and len(site.tasks) == 4 and codes() == first
+    assert status_of(words) == 0
+    assert len(site.tasks) == 4
+    assert codes() == first
     site.tasks.clear()
-    assert status_of(words) == 0 and len(site.tasks) == 4 and codes() == {file_hash(Path("mine.py"))}
+    assert status_of(words) == 0
+    assert len(site.tasks) == 4
+    assert codes() == {file_hash(Path("mine.py"))}
