@@ -5,7 +5,7 @@ from pathlib import Path
 from unittest import mock
 
 from mmdqn_tools.report.command import Args, report
-from mmdqn_tools.report.figures import layout
+from mmdqn_tools.report.figures import draw, layout
 from mmdqn_tools.report.labels import choose_labels
 from mmdqn_tools.report.write import output
 
@@ -38,6 +38,20 @@ def study_of(path="runs", **flags):
     flags = {"final_window": 200, "scale": ("raw",) if Path(path).is_file() else ()} | flags
     with mock.patch.object(output, "write_figures", return_value=[]):
         return report(Args((Path(path),), Path("out"), **flags))
+
+
+def keep_figures(monkeypatch):
+    """A dict that receives each figure that a report draws, by its name."""
+    drawn = {}
+    draw_figures = draw.draw
+
+    def draw_and_keep(study):
+        for name, figure in draw_figures(study):
+            drawn[name] = figure
+            yield name, figure
+
+    monkeypatch.setattr(draw, "draw", draw_and_keep)
+    return drawn
 
 
 def summary():

@@ -19,33 +19,62 @@ def bin_edges(runs: Sequence[Result], bins: int) -> np.ndarray:
     return np.linspace(0, max(run.steps for run in runs), bins + 1)
 
 
-def over_seeds(seeds: Sequence[pd.Series], band: Band) -> pd.DataFrame:
-    """A POINT for each step that lies within every seed's curve, as a mean over some of them would jump.
-
-    A seed without a value there takes its neighbours' trend.
-    """
-    steps, count = np.unique(np.concatenate([seed.index for seed in seeds])), len(seeds)
-    known = [seed.dropna() if seed.notna().any() else seed for seed in seeds]
-    values = np.transpose([np.interp(steps, seed.index, seed, np.nan, np.nan) for seed in known])
-    complete = ~np.isnan(values).any(axis=1)
-    steps, values = steps[complete], values[complete]
-    mean, low, high = values.mean(axis=1), values.min(axis=1), values.max(axis=1)
-    if band != "range" and count > 1:
-        reach = values.std(axis=1, ddof=1) / (np.sqrt(count) if band == "sem" else 1)
-        low, high = mean - reach, mean + reach
-    return pd.DataFrame(dict(zip(POINT, (steps, mean, low, high, np.full(len(steps), count)), strict=True)))
-
-
 def bin_means(steps: np.ndarray, values: np.ndarray, edges: np.ndarray) -> pd.Series:
-    """By each bin's middle, and NaN if it is empty. Each is summed alone, so a huge early loss costs later ones no digits."""
-    inside, count = (edges[0] <= steps) & (steps <= edges[-1]), len(edges) - 1
-    bins = np.minimum(np.searchsorted(edges, steps[inside], side="right") - 1, count - 1)
-    sizes = np.bincount(bins, minlength=count)
-    return pd.Series(np.bincount(bins, values[inside], count) / np.where(sizes, sizes, np.nan), (edges[1:] + edges[:-1]) / 2)
+    """The mean in each bin, by the bin's middle. It is NaN for an empty bin.
+
+    Each bin is summed on its own, so that a huge loss early on costs later ones no digits.
+    """
+    middles = (edges[1:] + edges[:-1]) / 2
+    inside = (edges[0] <= steps) & (steps <= edges[-1])
+    bins = np.searchsorted(edges, steps[inside], side="right") - 1
+    bins = np.minimum(bins, len(middles) - 1)  # the last step belongs to the last bin
+
+    sums = np.bincount(bins, weights=values[inside], minlength=len(middles))
+    sizes = np.bincount(bins, minlength=len(middles))
+    return pd.Series(sums / np.where(sizes > 0, sizes, np.nan), index=middles)
+
+
+def interpolated(seed: pd.Series, steps: np.ndarray) -> np.ndarray:
+    """The seed's curve at these steps. It is NaN before the first value and after the last."""
+    known = seed.dropna()
+    if known.empty:
+        return np.full(len(steps), np.nan)
+    return np.interp(steps, known.index, known, left=np.nan, right=np.nan)
+
+
+def band_ends(values: np.ndarray, band: Band) -> tuple[np.ndarray, np.ndarray]:
+    """The low and the high end at each step, from an array of steps × seeds."""
+    seeds = values.shape[1]
+    if band == "range" or seeds == 1:
+        return values.min(axis=1), values.max(axis=1)
+    mean = values.mean(axis=1)
+    reach = values.std(axis=1, ddof=1)
+    if band == "sem":
+        reach /= np.sqrt(seeds)
+    return mean - reach, mean + reach
+
+
+def over_seeds(seeds: Sequence[pd.Series], band: Band) -> pd.DataFrame:
+    """A POINT for each step that lies within every seed's curve, as a mean over some of them would jump."""
+    steps = np.unique(np.concatenate([seed.index for seed in seeds]))
+    values = np.transpose([interpolated(seed, steps) for seed in seeds])  # (steps, seeds)
+    is_complete = ~np.isnan(values).any(axis=1)
+    values = values[is_complete]
+
+    low, high = band_ends(values, band)
+    return pd.DataFrame(
+        {
+            "step": steps[is_complete],
+            "mean": values.mean(axis=1),
+            "low": low,
+            "high": high,
+            "seeds": len(seeds),
+        }
+    )
 
 
 def no_curve_note(curve: str, game: str, algorithm: str, seeds: Sequence[pd.Series]) -> Note:
-    """Why the bins of these seeds gave no point."""
+    """Say why the bins of these seeds gave no point."""
     if any(seed.isna().all() for seed in seeds):
         reason = "a line needs data from every seed, and one has none"
     else:
@@ -53,14 +82,21 @@ def no_curve_note(curve: str, game: str, algorithm: str, seeds: Sequence[pd.Seri
     return Note(f"{algorithm} has no {curve} on {game}: {reason}.", "curves that cannot be drawn")
 
 
+def binned_returns(run: Result, edges: np.ndarray) -> pd.Series:
+    assert run.episodes is not None
+    steps = run.episodes["global_step"].to_numpy()
+    returns = run.episodes["episodic_return"].to_numpy()
+    return bin_means(steps, returns, edges)
+
+
 def learning_curves(runs: Sequence[Result], bins: int, band: Band, notes: list[str]) -> pd.DataFrame:
-    """Of runs that have a log."""
+    """A row for each game, algorithm and bin. Every run must have a log."""
     tables = []
-    for (game, algorithm), seeds in cells_of(runs).items():
-        edges, logs = bin_edges(seeds, bins), [run.episodes for run in seeds if run.episodes is not None]
-        means = [bin_means(log["global_step"].to_numpy(), log["episodic_return"].to_numpy(), edges) for log in logs]
-        curve = over_seeds(means, band)
+    for (game, algorithm), cell in cells_of(runs).items():
+        edges = bin_edges(cell, bins)
+        seeds = [binned_returns(run, edges) for run in cell]
+        curve = over_seeds(seeds, band)
         if curve.empty:
-            notes.append(no_curve_note("learning curve", game, algorithm, means))
+            notes.append(no_curve_note("learning curve", game, algorithm, seeds))
         tables.append(curve.assign(game=game, algorithm=algorithm))
     return pd.concat(tables, ignore_index=True)[["game", "algorithm", *POINT]]

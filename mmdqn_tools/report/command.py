@@ -7,14 +7,14 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import tyro
 
 from mmdqn_tools.report.bins import Band
 from mmdqn_tools.report.labels import choose_colours, choose_labels, find_name
 from mmdqn_tools.report.notes import counted, summed_up
-from mmdqn_tools.report.read.evaluation import evaluated
+from mmdqn_tools.report.read.evaluation import Evaluation, evaluated
 from mmdqn_tools.report.read.inputs import read_inputs
 from mmdqn_tools.report.read.scale import Scale
 from mmdqn_tools.report.result import Result, refuse_too_many
@@ -50,77 +50,139 @@ class Args:
     pool_versions: tuple[str, ...] | None = None  # average runs of different code: for these algorithms or, alone, for all
 
 
-def check_args(args: Args) -> None:
-    """All that can be refused before the slow part."""
+def check_flags(args: Args) -> None:
     if not 1 <= args.bins <= MOST_BINS:
         sys.exit(f"error: --bins must be between 1 and {MOST_BINS:,}, not {args.bins}")
-    for flag, steps in (("--final-window", args.final_window), ("--until", args.until)):
-        if steps is not None and steps < 1:
-            sys.exit(f"error: {flag} must be at least 1, not {steps}")
+    if args.final_window is not None and args.final_window < 1:
+        sys.exit(f"error: --final-window must be at least 1, not {args.final_window}")
+    if args.until is not None and args.until < 1:
+        sys.exit(f"error: --until must be at least 1, not {args.until}")
     if args.until is not None and args.scores == "evaluation":
-        sys.exit("error: --scores evaluation holds the scores of final weights, so it cannot go with --until")
-    if not args.inputs:
+        reason = "--scores evaluation holds the scores of final weights"
+        sys.exit(f"error: {reason}, so it cannot go with --until")
+
+
+def check_paths(inputs: Sequence[Path], out: Path) -> None:
+    """Refuse, before the slow part, an input that is missing and a report that would destroy a file."""
+    if not inputs:
         sys.exit("error: name a folder of runs or a CSV of scores")
-    replaced = [args.out.resolve() / name for name in (*usual_files(), *earlier_report(args.out))]
-    for path in args.inputs:
+    replaced = [out.resolve() / name for name in (*usual_files(), *earlier_report(out))]
+    for path in inputs:
         if not path.exists():
             sys.exit(f"error: {path} does not exist")
         if path.resolve() in replaced:
             sys.exit(f"error: the report would overwrite its input {path}; use another --out")
-    refuse_others_files(args.out, usual_files())
+    refuse_others_files(out, usual_files())
 
 
 def spelled_as_in(results: Sequence[Result], flag: str, name: str, default: str = "") -> str:
-    """By its name or its paper's label. A default may be absent from the input, but a name that the user typed may not."""
+    """The algorithm that a flag means by its name or by its paper's label.
+
+    A default may be absent from the input, but a name that the user typed may not.
+    """
     known = algorithms_of(results)
     found = find_name(name, known)
-    if known and not found and name != default:
-        sys.exit(f"error: {flag} {name}: no such algorithm has a run that counts; there are {', '.join(known)}")
-    return found or name
+    if found:
+        return found
+    if known and name != default:
+        reason = f"no such algorithm has a run that counts; there are {', '.join(known)}"
+        sys.exit(f"error: {flag} {name}: {reason}")
+    return name
+
+
+def wanted_runs(found: list[Result], algorithms: Sequence[str]) -> list[Result]:
+    """The runs of --algorithms or, without that flag, all of them."""
+    wanted = {spelled_as_in(found, "--algorithms", name) for name in algorithms}
+    if wanted:
+        found = [run for run in found if run.algorithm in wanted]
+    refuse_too_many(len({run.algorithm for run in found}), "algorithms")
+    refuse_too_many(len({run.game for run in found}), "games")
+    return found
+
+
+def pooled_algorithms(found: Sequence[Result], pool_versions: Sequence[str] | None) -> set[str]:
+    """Those whose runs may come from different code. The flag alone means all."""
+    if pool_versions is None:
+        return set()
+    if not pool_versions:
+        return set(algorithms_of(found))
+    return {spelled_as_in(found, "--pool-versions", name) for name in pool_versions}
+
+
+class Selection(NamedTuple):
+    scored: list[Result]
+    diagnosed: list[Result]
+    evaluation: Evaluation | None  # how the scores were played, if not in training
+
+
+def runs_that_count(found: list[Result], args: Args, notes: list[str]) -> Selection:
+    found = of_one_frame_skip(found, notes)
+    if args.until is None:
+        ended = finished_runs(found, notes)
+    else:
+        ended = ended_at(found, args.until, notes)
+
+    evaluation = None
+    if args.scores == "evaluation":
+        ended, evaluation = evaluated(ended, notes)
+
+    scored = screen(ended, args.final_window, notes)
+    diagnosed = diagnosed_runs(found, scored)
+    if not scored and not diagnosed:
+        sys.exit("\n  ".join(["error: there is no score to report.", *summed_up(notes)]))
+    return Selection(scored, diagnosed, evaluation)
 
 
 def report(args: Args) -> Study:
-    check_args(args)
+    check_flags(args)
+    check_paths(args.inputs, args.out)
+
     notes: list[str] = []
     found = read_inputs(args.inputs, args.decimal, args.scale, args.algorithms, notes)
     unify_names(found, notes)
     labels = choose_labels(algorithms_of(found), args.labels) if found else {}
     colours = choose_colours(algorithms_of(found), args.colours) if found else {}
-    pooled = {spelled_as_in(found, "--pool-versions", name) for name in args.pool_versions or ()}
-    if wanted := {spelled_as_in(found, "--algorithms", name) for name in args.algorithms}:
-        found = [run for run in found if run.algorithm in wanted]
-    refuse_too_many(len({run.algorithm for run in found}), "algorithms")
-    refuse_too_many(len({run.game for run in found}), "games")
+    pooled = pooled_algorithms(found, args.pool_versions)
 
-    found = of_one_frame_skip(found, notes)
-    results = finished_runs(found, notes) if args.until is None else ended_at(found, args.until, notes)
-    evaluation = None
-    if args.scores == "evaluation":
-        results, evaluation = evaluated(results, notes)
-    scored = screen(results, args.final_window, notes)
-    diagnosed = diagnosed_runs(found, scored)
-    if not scored and not diagnosed:
-        sys.exit("\n  ".join(["error: there is no score to report.", *summed_up(notes)]))
-    check_versions(list(dict.fromkeys([*scored, *diagnosed])), labels if args.pool_versions == () else pooled, notes)
+    wanted = wanted_runs(found, args.algorithms)
+    scored, diagnosed, evaluation = runs_that_count(wanted, args, notes)
+    every_run = list(dict.fromkeys([*scored, *diagnosed]))
+    check_versions(every_run, pooled, notes)
 
-    baseline = spelled_as_in(scored, "--baseline", args.baseline, Args.baseline)
-    focus = spelled_as_in(scored, "--focus", args.focus, Args.focus)
-    options = Options(bins=args.bins, band=args.band, scalars=args.scalars, zoo=args.zoo, until=args.until)
-    study = Study(scored, diagnosed, options, baseline, focus, labels, colours, evaluation, notes)
+    study = Study(
+        results=scored,
+        diagnosed=diagnosed,
+        options=Options(args.bins, args.band, args.scalars, args.zoo, args.until),
+        baseline=spelled_as_in(scored, "--baseline", args.baseline, Args.baseline),
+        focus=spelled_as_in(scored, "--focus", args.focus, Args.focus),
+        labels=labels,
+        colours=colours,
+        evaluation=evaluation,
+        notes=notes,
+    )
     write_report(study, args.out)
     return study
+
+
+def print_notes(notes: Sequence[str]) -> None:
+    lines = summed_up(notes)
+    for line in lines:
+        print(f"note: {line}")
+
+    some_are_folded = len(lines) < len(notes)
+    some_are_shortened = any(line.endswith("[...]") for line in lines)
+    if some_are_folded or some_are_shortened:
+        print("note: index.html and summary.json give every note in full.")
 
 
 def main(words: list[str]) -> None:
     args = tyro.cli(Args, args=words, description=__doc__, prog="mmdqn report")
     study = report(args)
-    lines = summed_up(study.notes)
-    for line in lines:
-        print(f"note: {line}")
-    if len(lines) < len(study.notes) or any(line.endswith("[...]") for line in lines):
-        print("note: index.html and summary.json give every note in full.")
+
+    print_notes(study.notes)
     if study.results:
         print(for_the_terminal(study))
     if study.diagnosed:
-        print(f"The diagnostics of {counted(len(study.diagnosed), 'run')} are drawn in {args.out / 'figures'}")
+        runs = counted(len(study.diagnosed), "run")
+        print(f"The diagnostics of {runs} are drawn in {args.out / 'figures'}")
     print(f"{counted(len(study.results), 'run')} reported in {args.out / 'index.html'}")

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from mmdqn_tools import grouped
 from mmdqn_tools.report.result import Result
@@ -9,14 +10,17 @@ from mmdqn_tools.report.result import Result
 MOST_IN_FULL = 5  # more notes of one kind than this are summed up
 EXAMPLES = 3
 LONGEST = 600  # characters of one note on the terminal
-COLUMNS = "columns"  # the kind of note that says which columns of a table are ranked, and is never shortened or folded away
+
+# The kind of note that says which columns of a table are ranked. It is never shortened or folded away.
+COLUMNS = "columns"
 
 Exclusion = tuple[Result, str, str]  # a run, why it is left out, and the kind of that note
 
 
 class Note(str):
-    """A sentence of which a study may have hundreds. `kind` names them in the plural, as in '12 more unfinished runs'.
+    """A sentence of which a study may have hundreds.
 
+    `kind` names them in the plural, as in '12 more unfinished runs'.
     `private` goes on for the terminal alone. It holds what may name a path, a user or a host.
     """
 
@@ -25,41 +29,69 @@ class Note(str):
 
     def __new__(cls, text: str, kind: str = "", private: str = "") -> "Note":
         note = super().__new__(cls, text)
-        note.kind, note.private = kind, private
+        note.kind = kind
+        note.private = private
         return note
 
 
+class NoteGroup(NamedTuple):
+    """The notes of one kind."""
+
+    shown: list[str]
+    folded: list[str]
+    folded_name: str  # such as '12 more unfinished runs'
+
+
 def kind_of(note: str) -> str:
+    """A plain sentence is the only one of its kind."""
     return note.kind if isinstance(note, Note) else note
 
 
 def without(results: Sequence[Result], exclusions: Iterable[Exclusion], notes: list[str]) -> list[Result]:
-    """Every run that is left out gets a note."""
-    reasons = {run: Note(f"{run.source} is left out: {reason}.", kind) for run, reason, kind in exclusions}
-    notes += reasons.values()
-    return [run for run in results if run not in reasons]
+    """The runs that remain. Every run that is left out gets a note."""
+    left_out = {}
+    for run, reason, kind in exclusions:
+        left_out[run] = Note(f"{run.source} is left out: {reason}.", kind)
+    notes.extend(left_out.values())
+    return [run for run in results if run not in left_out]
 
 
-def by_kind(notes: Sequence[str]) -> list[tuple[list[str], list[str], str]]:
-    """For each kind: the notes to show, those to sum up, and what to call the latter."""
+def by_kind(notes: Sequence[str]) -> list[NoteGroup]:
     groups = []
     for kind, alike in grouped(notes, kind_of).items():
-        shown = EXAMPLES if len(alike) > MOST_IN_FULL and kind != COLUMNS else len(alike)
-        groups.append((alike[:shown], alike[shown:], f"{len(alike) - shown:,} more {kind}"))
+        is_folded = len(alike) > MOST_IN_FULL and kind != COLUMNS
+        shown = alike[:EXAMPLES] if is_folded else alike
+        folded = alike[len(shown) :]
+        groups.append(NoteGroup(shown, folded, f"{len(folded):,} more {kind}"))
     return groups
 
 
+def terminal_line(note: str) -> str:
+    text = note
+    if isinstance(note, Note) and note.private:
+        text = f"{note} ({note.private})"
+    if len(text) > LONGEST and kind_of(note) != COLUMNS:
+        return textwrap.shorten(text, LONGEST)
+    return text
+
+
 def summed_up(notes: Sequence[str]) -> list[str]:
+    """The lines for the terminal."""
     lines = []
-    for shown, others, others_name in by_kind(notes):
-        for note in shown:
-            text = f"{note} ({note.private})" if isinstance(note, Note) and note.private else note
-            lines.append(text if len(text) <= LONGEST or kind_of(note) == COLUMNS else textwrap.shorten(text, LONGEST))
-        if others:
-            lines.append(f"... and {others_name}.")
+    for group in by_kind(notes):
+        lines += [terminal_line(note) for note in group.shown]
+        if group.folded:
+            lines.append(f"... and {group.folded_name}.")
     return lines
 
 
 def counted(count: int, noun: str) -> str:
     """'1 run' and '2 runs'."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    ending = "" if count == 1 else "s"
+    return f"{count:,} {noun}{ending}"
+
+
+def one_of(words: Sequence[str]) -> str:
+    """'a, b or c'."""
+    *others, last = words
+    return f"{', '.join(others)} or {last}" if others else last

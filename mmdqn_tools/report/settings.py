@@ -1,7 +1,7 @@
-"""How each algorithm was trained: its hyper-parameters, with a note on each that differs unexplained, and its hours."""
+"""Each algorithm's hyper-parameters: their table, and a note on each that differs unexplained."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from statistics import fmean
 from typing import Any
 
 import pandas as pd
@@ -11,14 +11,18 @@ from mmdqn_tools.report.notes import Note
 from mmdqn_tools.report.read.flags import A_PATH
 from mmdqn_tools.report.result import Result
 from mmdqn_tools.report.select import protocols
-from mmdqn_tools.versions import setups_of
 
 Values = dict[str, list[Any]]  # each flag's distinct values among an algorithm's runs
 
 
 def values_of(runs: Sequence[Result]) -> Values:
-    flags = dict.fromkeys(flag for run in runs for flag in run.settings)
-    return {flag: list(dict.fromkeys(run.settings[flag] for run in runs if flag in run.settings)) for flag in flags}
+    values: Values = {}
+    for run in runs:
+        for flag, value in run.settings.items():
+            known = values.setdefault(flag, [])
+            if value not in known:
+                known.append(value)
+    return values
 
 
 def in_words(value: Any) -> str:
@@ -30,44 +34,71 @@ def in_words(value: Any) -> str:
 
 
 def cell(values: Sequence[Any]) -> Any:
-    """Several values are those of different games."""
+    """What the table holds for a flag. Several values are those of different games."""
+    if not values:
+        return None
     if len(values) == 1 and values[0] is not None:
         return values[0]
-    return " or ".join(sorted(map(in_words, values))) or None
+    return " or ".join(sorted(in_words(value) for value in values))
 
 
-def note_differences(family: Mapping[str, Values], notes: list[str]) -> None:
-    """Protocols have notes of their own, and a sweep's name such as 'mm_dqn_atari+memory_size=5' needs none."""
-    flags = dict.fromkeys(flag for values in family.values() for flag in values)
-    for flag in (flag for flag in flags if flag not in {"script", *protocols.WORDS}):
-        if with_path := [name for name, values in family.items() if A_PATH in values.get(flag, [])]:
-            notes.append(f"{flag} is a path in {', '.join(with_path)}. No path is shown.")
-        words = {name: in_words(cell(own[flag])) for name, own in family.items() if flag in own and f"+{flag}=" not in name}
-        unexplained = grouped(words, words.__getitem__)
-        if len(unexplained) > 1:
-            sides = "; ".join(f"{value} in {', '.join(names)}" for value, names in unexplained.items())
-            notes.append(Note(f"{flag} differs between algorithms: {sides}.", "flags that differ between algorithms"))
+def learns_from_rollouts(values: Values) -> bool:
+    """The two families, this one and the one that learns from a replay buffer, are tuned apart."""
+    return "num_steps" in values or values.get("script") == ["pqn_atari"]
+
+
+def note_paths(flag: str, family: Mapping[str, Values], notes: list[str]) -> None:
+    with_path = [name for name, values in family.items() if A_PATH in values.get(flag, [])]
+    if with_path:
+        notes.append(f"{flag} is a path in {', '.join(with_path)}. No path is shown.")
+
+
+def note_difference(flag: str, family: Mapping[str, Values], notes: list[str]) -> None:
+    """A sweep's name such as 'mm_dqn_atari+memory_size=5' explains its own difference."""
+    names_by_value = defaultdict(list)
+    for name, values in family.items():
+        is_explained = f"+{flag}=" in name
+        if flag in values and not is_explained:
+            names_by_value[in_words(cell(values[flag]))].append(name)
+
+    if len(names_by_value) > 1:
+        sides = [f"{value} in {', '.join(names)}" for value, names in names_by_value.items()]
+        text = f"{flag} differs between algorithms: {'; '.join(sides)}."
+        notes.append(Note(text, "flags that differ between algorithms"))
+
+
+def note_family(family: Mapping[str, Values], notes: list[str]) -> None:
+    """The parts of a protocol have notes of their own."""
+    flags: list[str] = []
+    for values in family.values():
+        flags += [flag for flag in values if flag not in flags]
+    for flag in flags:
+        if flag != "script" and flag not in protocols.WORDS:
+            note_paths(flag, family, notes)
+            note_difference(flag, family, notes)
+
+
+def flags_of_table(algorithms: Mapping[str, Values]) -> list[str]:
+    """Those that some algorithm sets, with the script first and the protocol last."""
+    flags: list[str] = []
+    for values in algorithms.values():
+        flags += [flag for flag in values if values[flag] != [None] and flag not in flags]
+    return sorted(flags, key=lambda flag: (flag != "script", flag in protocols.WORDS))
 
 
 def settings_table(results: Sequence[Result], names: Sequence[str], notes: list[str]) -> pd.DataFrame:
     """Flags × algorithms, in the order of `names`. It is empty if all runs come from CSV files."""
-    runs = grouped((run for run in results if run.settings), lambda run: run.algorithm)
+    with_settings = [run for run in results if run.settings]
+    runs = grouped(with_settings, lambda run: run.algorithm)
     algorithms = {name: values_of(runs[name]) for name in names if name in runs}
-    # Those that learn from rollouts and those that learn from a replay buffer are tuned apart.
-    rollouts = {name for name, values in algorithms.items() if "num_steps" in values or values.get("script") == ["pqn_atari"]}
-    for family in (algorithms.keys() - rollouts, rollouts):
-        note_differences({name: values for name, values in algorithms.items() if name in family}, notes)
-    used = dict.fromkeys(flag for values in algorithms.values() for flag in values if values[flag] != [None])
-    flags = sorted(used, key=lambda flag: (flag != "script", flag in protocols.WORDS))
-    rows = [[flag, *(cell(values.get(flag, [])) for values in algorithms.values())] for flag in flags]
-    return pd.DataFrame(rows, columns=["setting", *algorithms], dtype=object)
 
+    rollout_family = {name: values for name, values in algorithms.items() if learns_from_rollouts(values)}
+    replay_family = {name: values for name, values in algorithms.items() if name not in rollout_family}
+    note_family(replay_family, notes)
+    note_family(rollout_family, notes)
 
-def hours_table(results: Sequence[Result], names: Sequence[str]) -> pd.DataFrame:
-    """Of the runs that record their time. A run that --until cuts short is left out, as its time is of more steps."""
-    timed = [run for run in results if run.config.get("seconds") and run.config.get("global_step") == run.steps]
-    devices = {run: " and ".join(sorted({str(setup.get("device")) for setup in setups_of(run.config)})) for run in timed}
     rows = []
-    for (place, device), runs in sorted(grouped(timed, lambda run: (names.index(run.algorithm), devices[run])).items()):
-        rows.append((names[place], device, len(runs), fmean(run.config["seconds"] for run in runs) / 3600))
-    return pd.DataFrame(rows, columns=["algorithm", "device", "runs", "hours_per_run"])
+    for flag in flags_of_table(algorithms):
+        cells = [cell(values.get(flag, [])) for values in algorithms.values()]
+        rows.append([flag, *cells])
+    return pd.DataFrame(rows, columns=["setting", *algorithms], dtype=object)

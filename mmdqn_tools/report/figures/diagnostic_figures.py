@@ -1,9 +1,9 @@
 """Figures of the diagnostics over training: a row of panels for each game, and a line for each algorithm."""
 
-import itertools
 import math
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -15,39 +15,80 @@ from mmdqn_tools.report.diagnostics import AGE_IN_STEPS
 from mmdqn_tools.report.figures import layout
 from mmdqn_tools.report.figures.layout import Styles
 
-VALUES = {"predicted_q": "Predicted Q", "realised_return": "Realised return", "overestimation": "Overestimation"}
-GAPS = {"target_gap": "Target gap", "copies_gap": "Stored copies' gap", "shift": "Shift"}
-TARGET = GAPS | {"target_disagreement": "Disagreement", AGE_IN_STEPS: "Age in steps"}
-BY_GAME = {"evaluation_curves": ("score", "Evaluation return"), "diagnostics_action_gap": ("action_gap", "Action gap")}
-ONE_SCALE = {"realised_return": "predicted_q", "copies_gap": "target_gap"}  # so that the eye can compare them
-SIGNED = {"overestimation", *GAPS}
-MOST_ROWS, MOST_COLUMNS = 6, 5
+# The title of each measure, in the two figures that have several.
+VALUES = {
+    "predicted_q": "Predicted Q",
+    "realised_return": "Realised return",
+    "overestimation": "Overestimation",
+}
+TARGET = {
+    "target_gap": "Target gap",
+    "copies_gap": "Stored copies' gap",
+    "shift": "Shift",
+    "target_disagreement": "Disagreement",
+    AGE_IN_STEPS: "Age in steps",
+}
+# A measure that takes another's scale, so that the eye can compare them.
+SCALED_AS = {"realised_return": "predicted_q", "copies_gap": "target_gap"}
+SIGNED = {"overestimation", "target_gap", "copies_gap", "shift"}
+MOST_ROWS = 6
+MOST_COLUMNS = 5
 
 Panels = dict[tuple[str, str], Axes]  # by game and measure
-Page = tuple[str, pd.DataFrame, Sequence[str], Styles]  # its file's name, its rows of the table, its games and its algorithms
+
+
+class Part(NamedTuple):
+    """What goes into one file of a figure."""
+
+    name: str  # of the file
+    table: pd.DataFrame  # its rows of the diagnostics
+    games: list[str]
+    style: Styles  # of the algorithms that it shows
+
+
+def parts(name: str, table: pd.DataFrame, measures: Collection[str], most_games: int, style: Styles) -> Iterator[Part]:
+    table = table[table["measure"].isin(measures)]
+    for page in layout.pages(name, table["game"], most_games):
+        rows = table[table["game"].isin(page.games)]
+        yield Part(page.name, rows, page.games, layout.only(style, rows["algorithm"]))
+
+
+def has_lines(table: pd.DataFrame) -> bool:
+    """Whether anything was measured at more than one step."""
+    return bool(table.duplicated(["game", "algorithm", "measure"]).any())
+
+
+def is_one_moment(table: pd.DataFrame) -> bool:
+    """As of final models alone. PQN's last step is a little earlier than the others'."""
+    steps_agree = table["step"].min() >= 0.99 * table["step"].max()
+    return steps_agree and not has_lines(table)
 
 
 def fill(figure: Figure, axes: Panels, table: pd.DataFrame, style: Styles) -> None:
-    """The mean over seeds, and its band. Final models alone would all stand on one line, so they go side by side."""
-    single_rows = not table.duplicated(["game", "algorithm", "measure"]).any()
-    one_moment = single_rows and table["step"].min() >= 0.99 * table["step"].max()  # PQN's last step is a little earlier
-    points = table[["step", "mean", "lowest", "highest"]].to_numpy(float)
-    for (game, measure, name), rows in table.groupby(["game", "measure", "algorithm"], sort=False).indices.items():
-        ax, line = axes[game, measure], style[name]
-        if len(rows) > 1:
-            layout.line_with_band(ax, points[rows], line, markers=5)
+    """Draw the mean over seeds, and its band. Points of one moment would pile up, so they go side by side."""
+    side_by_side = is_one_moment(table)
+    all_points = table[["step", "mean", "lowest", "highest"]].to_numpy(float)
+    lines = table.groupby(["game", "measure", "algorithm"], sort=False)
+    for (game, measure, name), rows in lines.indices.items():
+        ax = axes[game, measure]
+        points = all_points[rows]
+        if len(points) > 1:
+            layout.line_with_band(ax, points, style[name], markers=5)
         else:
-            step, mean, lowest, highest = points[rows[0]]
-            x = list(style).index(name) if one_moment else step
-            ax.vlines(x, lowest, highest, color=line["color"], linewidth=3, alpha=0.35)
-            ax.plot(x, mean, **line, markersize=4.5, clip_on=False)
-    last_steps = table.groupby("game")["step"].max()
-    for (game, _), ax in axes.items():
-        if one_moment:
+            step, mean, lowest, highest = points[0]
+            x = list(style).index(name) if side_by_side else step
+            layout.band_as_bar(ax, x, lowest, highest, style[name])
+            ax.plot(x, mean, **style[name], markersize=4.5, clip_on=False)
+
+    if side_by_side:
+        for ax in axes.values():
             ax.set(xlim=(-0.7, len(style) - 0.3), xticks=[])
-        else:
+        figure.supxlabel(f"Algorithms at step {table['step'].max():,}")
+    else:
+        last_steps = table.groupby("game")["step"].max()
+        for (game, _), ax in axes.items():
             ax.set_xlim(0, 1.03 * max(last_steps[game], 1))
-    figure.supxlabel(f"Algorithms at step {table['step'].max():,}" if one_moment else "Steps")
+        figure.supxlabel("Steps")
 
 
 def grid(games: Sequence[str], titles: Mapping[str, str], style: Styles) -> tuple[Figure, Panels]:
@@ -55,26 +96,36 @@ def grid(games: Sequence[str], titles: Mapping[str, str], style: Styles) -> tupl
     columns = min(len(titles), MOST_COLUMNS)
     rows_per_game = math.ceil(len(titles) / columns)
     rows = rows_per_game * len(games)
-    figure = layout.new_figure(layout.PAGE_WIDTH, 0.4 + rows * (1.6 if rows <= 3 else 1.25), style)
-    places, axes = figure.add_gridspec(rows, columns), {}
-    for (game_index, game), (index, measure) in itertools.product(enumerate(games), enumerate(titles)):
-        ax = axes[game, measure] = figure.add_subplot(places[game_index * rows_per_game * columns + index])
-        layout.set_ticks(ax, 5 if columns <= 3 else 3)
-        if game_index == 0 or rows_per_game > 1:
-            ax.set_title(textwrap.fill(titles[measure], 18), y=1)
-        if index % columns == 0:
-            ax.set_ylabel(textwrap.fill(game, 18))
+    row_height = 1.6 if rows <= 3 else 1.25
+    figure = layout.new_figure(layout.PAGE_WIDTH, 0.4 + rows * row_height, style)
+    places = figure.add_gridspec(rows, columns)
+
+    axes = {}
+    for game_index, game in enumerate(games):
+        for index, (measure, title) in enumerate(titles.items()):
+            row = game_index * rows_per_game + index // columns
+            column = index % columns
+            ax = figure.add_subplot(places[row, column])
+            layout.set_ticks(ax, 5 if columns <= 3 else 3)
+            if game_index == 0 or rows_per_game > 1:
+                ax.set_title(textwrap.fill(title, 18), y=1)
+            if column == 0:
+                ax.set_ylabel(textwrap.fill(game, 18))
+            axes[game, measure] = ax
     figure.align_ylabels()
     return figure, axes
 
 
-def by_measure(table: pd.DataFrame, games: Sequence[str], titles: Mapping[str, str], style: Styles) -> Figure:
-    measured = set(table["measure"])
-    figure, axes = grid(games, {measure: title for measure, title in titles.items() if measure in measured}, style)
+def by_measure(part: Part, titles: Mapping[str, str]) -> Figure:
+    """A row for each game, and a column for each of the measures in `titles` that some run has."""
+    measured = set(part.table["measure"])
+    titles = {measure: title for measure, title in titles.items() if measure in measured}
+    figure, axes = grid(part.games, titles, part.style)
     for (game, measure), ax in axes.items():
-        if ONE_SCALE.get(measure) in measured:
-            ax.sharey(axes[game, ONE_SCALE[measure]])
-    fill(figure, axes, table, style)
+        if SCALED_AS.get(measure) in measured:
+            ax.sharey(axes[game, SCALED_AS[measure]])
+
+    fill(figure, axes, part.table, part.style)
     for (_, measure), ax in axes.items():
         if not ax.has_data():
             layout.mark_as_empty(ax, "not measured")
@@ -85,49 +136,69 @@ def by_measure(table: pd.DataFrame, games: Sequence[str], titles: Mapping[str, s
     return figure
 
 
+def by_game(part: Part, measure: str, y_label: str) -> Figure:
+    """One measure, in a grid of games."""
+    figure, panels = layout.panels(part.games, "", y_label, part.style)
+    axes = {(game, measure): ax for game, ax in zip(part.games, panels, strict=True)}
+    fill(figure, axes, part.table, part.style)
+    return figure
+
+
 def power_of_ten(value: float, position: float | None = None) -> str:
-    """Without a raised exponent, whose type would be too small to print."""
-    return layout.short_number(value) if value > 0.005 else f"1e−{-round(math.log10(value))}"
+    """A tick's label without a raised exponent, whose type would be too small to print."""
+    if value > 0.005:
+        return layout.short_number(value)
+    return f"1e−{-round(math.log10(value))}"
 
 
-def merge_shares(table: pd.DataFrame, games: Sequence[str], layers: Sequence[str], style: Styles) -> Figure:
+def set_log_scale(ax: Axes, smallest: float) -> None:
+    """From a power of ten below the smallest share up to 1, with five ticks at most."""
+    lowest_power = min(math.floor(math.log10(smallest) - 0.1), -1)
+    powers_per_tick = math.ceil(-lowest_power / 4)
+    ticks = [10.0**power for power in range(0, lowest_power - 1, -powers_per_tick)]
+    ax.set(yscale="log", ylim=(10.0**lowest_power, 1.5))
+    ax.yaxis.set_major_locator(FixedLocator(ticks))
+    ax.yaxis.set_minor_locator(NullLocator())
+    ax.yaxis.set_major_formatter(power_of_ten)
+
+
+def merge_shares(part: Part, layers: Sequence[str]) -> Figure:
     """A panel for each layer, on one logarithmic scale."""
-    figure, axes = grid(games, {layer: layer.removeprefix(SHARE) for layer in layers}, style)
-    smallest = table[["mean", "lowest"]].where(lambda shares: shares > 0).min(axis=None)
-    lowest = min(math.floor(math.log10(smallest) - 0.1), -1)
+    titles = {layer: layer.removeprefix(SHARE) for layer in layers}
+    figure, axes = grid(part.games, titles, part.style)
+    shares = part.table[["mean", "lowest"]]
+    smallest = shares[shares > 0].min(axis=None)
     for ax in axes.values():
-        ax.set(yscale="log", ylim=(10.0**lowest, 1.5))
-        ax.yaxis.set_major_locator(FixedLocator([10.0**power for power in range(0, lowest - 1, lowest // 4)]))
-        ax.yaxis.set_minor_locator(NullLocator())
-        ax.yaxis.set_major_formatter(power_of_ten)
-        ax.tick_params(labelleft=bool(ax.get_ylabel()))
+        set_log_scale(ax, smallest)
+        starts_a_row = ax.get_ylabel() != ""
+        ax.tick_params(labelleft=starts_a_row)
         ax.grid(axis="y", alpha=0.3, linewidth=0.5)
-    fill(figure, axes, table.assign(lowest=table["lowest"].clip(lower=smallest / 100)), style)
+
+    lowest = part.table["lowest"].clip(lower=smallest / 100)  # a band that reaches 0 ends below the panel
+    fill(figure, axes, part.table.assign(lowest=lowest), part.style)
     figure.supylabel("Older copies' share of the merge")
     return figure
 
 
-def parts(name: str, table: pd.DataFrame, measures: Sequence[str], most_games: int, style: Styles) -> Iterator[Page]:
-    table = table[table["measure"].isin(measures)]
-    for page, games in layout.pages(name, table["game"], most_games):
-        rows = table[table["game"].isin(games)]
-        yield page, rows, games, layout.only(style, rows["algorithm"])
+def merge_figures(table: pd.DataFrame, style: Styles) -> Iterator[tuple[str, Figure]]:
+    layers = [measure for measure in table["measure"].unique() if measure.startswith(SHARE)]
+    if not layers:
+        return
+    rows_per_game = math.ceil(len(layers) / MOST_COLUMNS)
+    games_per_page = max(1, MOST_ROWS // rows_per_game)
+    merged = table[table["mean"] > 0]  # a memory of one copy has no older ones, and a log scale has no 0
+    for part in parts("diagnostics_merge", merged, layers, games_per_page, style):
+        yield part.name, merge_shares(part, layers)
 
 
 def draw(table: pd.DataFrame, style: Styles) -> Iterator[tuple[str, Figure]]:
-    for name, titles in ("diagnostics_values", VALUES), ("diagnostics_target", TARGET):
-        for page, rows, games, lines in parts(name, table, list(titles), MOST_ROWS, style):
-            yield page, by_measure(rows, games, titles, lines)
-    for name, (measure, title) in BY_GAME.items():
-        for page, rows, games, lines in parts(name, table, [measure], layout.GAMES_PER_PAGE, style):
-            if measure == "score" and not rows.duplicated(["game", "algorithm"]).any():  # final models make no curve
-                continue
-            figure, axes = layout.panels(games, "", title, lines)
-            fill(figure, {(game, measure): ax for game, ax in zip(games, axes, strict=True)}, rows, lines)
-            yield page, figure
-
-    layers = [measure for measure in table["measure"].unique() if measure.startswith(SHARE)]
-    games_per_page = max(1, MOST_ROWS // max(1, math.ceil(len(layers) / MOST_COLUMNS)))
-    merged = table[table["mean"] > 0]  # a memory of one copy has no older ones, and 0 has no place on this scale
-    for page, rows, games, lines in parts("diagnostics_merge", merged, layers, games_per_page, style):
-        yield page, merge_shares(rows, games, layers, lines)
+    for part in parts("diagnostics_values", table, VALUES.keys(), MOST_ROWS, style):
+        yield part.name, by_measure(part, VALUES)
+    for part in parts("diagnostics_target", table, TARGET.keys(), MOST_ROWS, style):
+        yield part.name, by_measure(part, TARGET)
+    for part in parts("evaluation_curves", table, ["score"], layout.GAMES_PER_PAGE, style):
+        if has_lines(part.table):  # final models make no curve
+            yield part.name, by_game(part, "score", "Evaluation return")
+    for part in parts("diagnostics_action_gap", table, ["action_gap"], layout.GAMES_PER_PAGE, style):
+        yield part.name, by_game(part, "action_gap", "Action gap")
+    yield from merge_figures(table, style)

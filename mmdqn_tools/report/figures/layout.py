@@ -5,6 +5,7 @@ import itertools
 import math
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,23 +15,30 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator
+from matplotlib.typing import ColorType
 
 from mmdqn_tools import ALGORITHMS
 from mmdqn_tools.report.labels import find_name
 
-COLUMN_WIDTH, PAGE_WIDTH = 3.25, 6.75  # inches, as in a two-column paper
-TALLEST = 8.3  # inches, which leaves a page of 9 room for a caption
-SMALL_TYPE, TYPE = 7.5, 8  # points: still 7 where a page is 6.3 inches wide
+# Lengths are in inches, and sizes of type in points.
+POINTS_PER_INCH = 72
+COLUMN_WIDTH = 3.25  # as in a two-column paper
+PAGE_WIDTH = 6.75
+TALLEST = 8.3  # which leaves a page of 9 room for a caption
+LEGEND_HANDLE_WIDTH = 0.35  # of the sample line beside a label, with its gaps
+LEGEND_LINE_HEIGHT = 0.15
+TYPE = 8
+SMALL_TYPE = 7.5  # still 7 where a page is 6.3 inches wide
 
-COLOURS = "#000000 #56B4E9 #009E73 #D55E00 #CC79A7".split()  # of the five scripts, from Okabe and Ito's palette
-ALIKE = 0.35  # two colours that are nearer than this in RGB are hard to tell apart
-OTHER_COLOURS = [
-    to_hex(rgb).upper()
-    for rgb in itertools.product(np.linspace(0, 1, 16), repeat=3)
-    if np.dot(rgb, (0.3, 0.6, 0.1)) < 0.65 and all(math.dist(rgb, to_rgb(colour)) > ALIKE for colour in COLOURS)
-]
-MARKERS, DASHES = "os^DvPX<>ph", ["-", "--", ":", "-."]
 MOST_IN_A_COLUMN = 12  # algorithms
+GAMES_PER_PAGE = 60
+LETTERS_ACROSS_PAGE = 102  # in the titles of a row of panels
+
+COLOURS = ["#000000", "#56B4E9", "#009E73", "#D55E00", "#CC79A7"]  # of the five, from Okabe and Ito
+ALIKE = 0.35  # two colours that are nearer than this in RGB are hard to tell apart
+MARKERS = "os^DvPX<>ph"
+DASHES = ["-", "--", ":", "-."]
+
 STYLE: dict = {
     "text.parse_math": False,  # a $ in a name is a $
     "font.size": TYPE,
@@ -62,24 +70,78 @@ STYLE: dict = {
     "text.hinting": "none",  # so that text is as wide in the PDF as when the figure was laid out
 }
 
-GAMES_PER_PAGE = 60
-
 Styles = dict[str, dict]  # for each algorithm, the properties of its lines
+
+
+class Page(NamedTuple):
+    """A part of a figure that has a panel for each game."""
+
+    name: str  # of its file
+    games: list[str]
+
+
+def are_alike(first: ColorType, second: ColorType) -> bool:
+    return math.dist(to_rgb(first), to_rgb(second)) < ALIKE
+
+
+def other_colours() -> list[str]:
+    """Those that show on white paper, and that differ from the colours of the five."""
+    colours = []
+    for red, green, blue in itertools.product(np.linspace(0, 1, 16), repeat=3):
+        rgb = (red, green, blue)
+        brightness = np.dot(rgb, (0.3, 0.6, 0.1))
+        if brightness < 0.65 and not any(are_alike(rgb, colour) for colour in COLOURS):
+            colours.append(to_hex(rgb).upper())
+    return colours
+
+
+OTHER_COLOURS = other_colours()
+
+
+def places_among_five(names: Sequence[str]) -> dict[str, int]:
+    """The five scripts count under the paper's names too."""
+    places = {}
+    for place, script in enumerate(ALGORITHMS):
+        name = find_name(script, names)
+        if name:
+            places[name] = place
+    return places
+
+
+def number_of(name: str) -> int:
+    """Unlike Python's own hash, this is the same in every process."""
+    digest = hashlib.sha256(name.casefold().encode()).digest()
+    return int.from_bytes(digest[:4])
 
 
 def styles(labels: Mapping[str, str], colours: Mapping[str, str]) -> Styles:
     """A look follows from the algorithm's name alone, so that it is the same in every report.
 
-    The five have theirs under the paper's names too. Two other names may draw alike colours, and then differ by dashes.
+    Two names outside the five may draw alike colours, and then differ by their dashes.
+    `colours` holds those that the user chose.
     """
-    five = {name: slot for slot, script in enumerate(ALGORITHMS) if (name := find_name(script, list(labels)))}
+    places = places_among_five(list(labels))
     lines: Styles = {}
     for name in sorted(labels):
-        number = five[name] if name in five else int.from_bytes(hashlib.sha256(name.casefold().encode()).digest()[:4])
-        colour = colours.get(name) or (COLOURS[number] if name in five else OTHER_COLOURS[number % len(OTHER_COLOURS)])
-        alike = sum(math.dist(to_rgb(line["color"]), to_rgb(colour)) < ALIKE for line in lines.values())
-        dashes = "-" if name in five or name in colours else DASHES[alike % len(DASHES)]
-        lines[name] = {"color": colour, "marker": MARKERS[number % len(MARKERS)], "linestyle": dashes, "label": labels[name]}
+        if name in places:
+            number = places[name]
+            colour = COLOURS[number]
+        else:
+            number = number_of(name)
+            colour = OTHER_COLOURS[number % len(OTHER_COLOURS)]
+
+        if name in places or name in colours:
+            dashes = "-"
+        else:
+            alike = [line for line in lines.values() if are_alike(line["color"], colour)]
+            dashes = DASHES[len(alike) % len(DASHES)]
+
+        lines[name] = {
+            "color": colours.get(name, colour),
+            "marker": MARKERS[number % len(MARKERS)],
+            "linestyle": dashes,
+            "label": labels[name],
+        }
     return {name: lines[name] for name in labels}
 
 
@@ -91,28 +153,53 @@ def only(style: Styles, algorithms: Iterable[str]) -> Styles:
 def text_width(text: str) -> float:
     """In inches, of its longest line."""
     font = FontProperties(size=SMALL_TYPE)
-    return max(text_to_path.get_text_width_height_descent(line, font, ismath=False)[0] for line in text.split("\n")) / 72
+    widths = []
+    for line in text.split("\n"):
+        width, _, _ = text_to_path.get_text_width_height_descent(line, font, ismath=False)
+        widths.append(width)
+    return max(widths) / POINTS_PER_INCH
+
+
+def most_lines(texts: Iterable[str]) -> int:
+    return max(text.count("\n") + 1 for text in texts)
+
+
+def legend_rows(labels: Sequence[str], width: float) -> int:
+    """The fewest in which the labels fit, even if the widest ones share a row."""
+    widths = [text_width(label) + LEGEND_HANDLE_WIDTH for label in labels]
+    row_widths = np.cumsum(sorted(widths, reverse=True))
+    most_in_a_row = max(1, int(np.count_nonzero(row_widths <= width)))
+    return math.ceil(len(labels) / most_in_a_row)
 
 
 def new_figure(width: float, height: float, legend: Styles) -> Figure:
-    """`height` is without the legend, which goes on top in as few rows as the width allows."""
+    """`height` is without the legend, which goes on top."""
     figure = Figure(figsize=(width, height))
     figure.set_layout_engine("constrained", w_pad=0.025, h_pad=0.025, wspace=0, hspace=0)
-    if legend:
-        labels = [textwrap.fill(line["label"], 40) for line in legend.values()]
-        widest_first = sorted((text_width(label) + 0.35 for label in labels), reverse=True)
-        rows = math.ceil(len(labels) / max(1, int(np.sum(np.cumsum(widest_first) <= width))))
-        handles = [Line2D([], [], **line, markersize=4.5) for line in legend.values()]
-        figure.legend(handles, labels, loc="outside upper center", ncols=math.ceil(len(labels) / rows))
-        legend_height = 0.15 * rows * max(label.count("\n") + 1 for label in labels)
-        figure.set_figheight(min(height, TALLEST - min(legend_height, 1)) + legend_height)  # a huge legend outgrows the page
+    if not legend:
+        return figure
+
+    labels = [textwrap.fill(line["label"], 40) for line in legend.values()]
+    handles = [Line2D([], [], **line, markersize=4.5) for line in legend.values()]
+    rows = legend_rows(labels, width)
+    figure.legend(handles, labels, loc="outside upper center", ncols=math.ceil(len(labels) / rows))
+
+    # The panels yield an inch at most, so a huge legend makes the figure outgrow the page.
+    legend_height = LEGEND_LINE_HEIGHT * rows * most_lines(labels)
+    room_for_panels = TALLEST - min(legend_height, 1)
+    figure.set_figheight(min(height, room_for_panels) + legend_height)
     return figure
 
 
 def short_number(value: float, position: float | None = None) -> str:
-    """2500000 gives 2.5M."""
-    unit, suffix = next(((unit, suffix) for unit, suffix in [(1e6, "M"), (1e3, "k")] if abs(value) >= unit), (1, ""))
-    return f"{round(value / unit, 10) + 0.0:g}{suffix}".replace("-", "−")
+    """2500000 gives 2.5M. Matplotlib passes a tick's `position` to every formatter."""
+    if abs(value) >= 1e6:
+        number, suffix = value / 1e6, "M"
+    elif abs(value) >= 1e3:
+        number, suffix = value / 1e3, "k"
+    else:
+        number, suffix = value, ""
+    return f"{round(number, 10):zg}{suffix}".replace("-", "−")
 
 
 def set_ticks(ax: Axes, most: int) -> None:
@@ -121,29 +208,51 @@ def set_ticks(ax: Axes, most: int) -> None:
         axis.set_major_formatter(short_number)
 
 
-def grid_columns(count: int) -> int:
-    return count if count <= 3 else 2 if count == 4 else 3 if count <= 9 else 5 if count <= 30 else 6
+def grid_columns(panel_count: int) -> int:
+    if panel_count <= 3:
+        return panel_count
+    if panel_count == 4:
+        return 2
+    if panel_count <= 9:
+        return 3
+    if panel_count <= 30:
+        return 5
+    return 6
+
+
+def row_height(panel_count: int) -> float:
+    if panel_count <= 2:
+        return 2.4
+    if panel_count <= 9:
+        return 1.6
+    return 1.15
 
 
 def one_panel(x_label: str, y_label: str, style: Styles) -> tuple[Figure, Axes]:
-    """A column wide, unless the legend needs the page."""
-    figure = new_figure(COLUMN_WIDTH if len(style) <= MOST_IN_A_COLUMN else PAGE_WIDTH, 2.3, style)
+    """A figure that is a column wide, unless its legend needs the page."""
+    width = COLUMN_WIDTH if len(style) <= MOST_IN_A_COLUMN else PAGE_WIDTH
+    figure = new_figure(width, 2.3, style)
     ax = figure.add_subplot(xlabel=x_label, ylabel=y_label)
     set_ticks(ax, 6)
     return figure, ax
 
 
 def panels(titles: Sequence[str], x_label: str, y_label: str, style: Styles) -> tuple[Figure, list[Axes]]:
-    """A page wide, even for one game."""
+    """A figure that is a page wide, even for one game."""
     columns = grid_columns(len(titles))
     rows = math.ceil(len(titles) / columns)
-    row_height = 2.4 if len(titles) <= 2 else 1.6 if columns <= 3 else 1.15
-    figure = new_figure(PAGE_WIDTH, row_height * rows + 0.2, style)
+    figure = new_figure(PAGE_WIDTH, row_height(len(titles)) * rows + 0.2, style)
     grid = figure.add_gridspec(rows, columns)
-    axes = [figure.add_subplot(grid[index]) for index in range(len(titles))]
-    for ax, title in zip(axes, titles, strict=True):
-        ax.set_title(textwrap.fill(title, 102 // columns), y=1, size=TYPE if columns <= 3 else SMALL_TYPE)
-        set_ticks(ax, 5 if columns <= 3 else 3)
+
+    are_wide = columns <= 3
+    axes = []
+    for index, title in enumerate(titles):
+        ax = figure.add_subplot(grid[index])
+        wrapped_title = textwrap.fill(title, LETTERS_ACROSS_PAGE // columns)
+        ax.set_title(wrapped_title, y=1, size=TYPE if are_wide else SMALL_TYPE)
+        set_ticks(ax, 5 if are_wide else 3)
+        axes.append(ax)
+
     figure.supxlabel(x_label)
     figure.supylabel(y_label)
     return figure, axes
@@ -156,16 +265,22 @@ def hide_repeated_steps(axes: Sequence[Axes], columns: int) -> None:
             ax.tick_params(labelbottom=False)
 
 
+def band_as_bar(ax: Axes, x: float, low: float, high: float, line: dict) -> None:
+    """For a single point, around which a band would have no area."""
+    ax.vlines(x, low, high, color=line["color"], linewidth=3, alpha=0.35)
+
+
 def line_with_band(ax: Axes, points: np.ndarray, line: dict, markers: int = 6) -> None:
-    """A point starts with x, y and the two ends of the band. A few markers tell the lines apart in grey print."""
-    x, y, low, high = points.T[:4]
-    if len(x) == 0:  # an empty, unclipped line would claim room at the figure's corner, and squeeze the panels
-        return
-    if len(x) == 1:  # a band over one step has no area
-        ax.vlines(x, low, high, color=line["color"], linewidth=3, alpha=0.35)
-    every = max(1, len(x) // markers)
-    first = MARKERS.index(line["marker"]) % every  # each shape starts elsewhere, so that they do not pile up
-    ax.plot(x, y, **line, markevery=(first, every), clip_on=len(x) > markers)
+    """A point is x, y and the two ends of the band. A few markers tell the lines apart in grey print."""
+    if len(points) == 0:
+        return  # an empty, unclipped line would claim room at the figure's corner, and squeeze the panels
+    x, y, low, high = points.T
+    if len(points) == 1:
+        band_as_bar(ax, x[0], low[0], high[0], line)
+
+    every = max(1, len(points) // markers)
+    first = MARKERS.index(line["marker"]) % every  # each shape starts elsewhere, so they do not pile up
+    ax.plot(x, y, **line, markevery=(first, every), clip_on=len(points) > markers)
     ax.fill_between(x, low, high, color=line["color"], alpha=0.15, linewidth=0)
 
 
@@ -175,11 +290,14 @@ def mark_as_empty(ax: Axes, words: str) -> None:
 
 
 def page_name(name: str, index: int) -> str:
-    return f"{name}_{index + 1}" if index else name
+    """'name', 'name_2' and so on."""
+    return name if index == 0 else f"{name}_{index + 1}"
 
 
-def pages(name: str, games: Iterable[str], most: int = GAMES_PER_PAGE) -> list[tuple[str, list[str]]]:
-    """The games in alphabetical order and in even parts of at most `most`, each with the name of its file."""
+def pages(name: str, games: Iterable[str], most: int = GAMES_PER_PAGE) -> list[Page]:
+    """The games in alphabetical order, in even parts of at most `most`."""
     in_order = sorted(set(games), key=str.casefold)
-    parts = np.array_split(in_order, math.ceil(len(in_order) / most)) if in_order else []
-    return [(page_name(name, index), part.tolist()) for index, part in enumerate(parts)]
+    if not in_order:
+        return []
+    parts = np.array_split(in_order, math.ceil(len(in_order) / most))
+    return [Page(page_name(name, index), part.tolist()) for index, part in enumerate(parts)]

@@ -1,4 +1,7 @@
-"""The RL Baselines3 Zoo's DQN, as a landmark behind learning curves. The data file holds its credit and licence."""
+"""The RL Baselines3 Zoo's DQN, as a landmark behind learning curves.
+
+The data file holds its credit and licence.
+"""
 
 import functools
 from pathlib import Path
@@ -7,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 CREDIT = (
-    "The grey line is one run of the RL Baselines3 Zoo's DQN (DLR-RM/rl-trained-agents, MIT licence). It has no sticky "
-    "actions, a Huber loss, a buffer of 10,000 steps (MsPacman 100,000) and epsilon falling over 1M steps: a landmark, "
-    "not a pass mark. It enters no ranking."
+    "The grey line is one run of the RL Baselines3 Zoo's DQN "
+    "(DLR-RM/rl-trained-agents, MIT licence). It has no sticky actions, a Huber loss, "
+    "a buffer of 10,000 steps (MsPacman 100,000) and epsilon falling over 1M steps: "
+    "a landmark, not a pass mark. It enters no ranking."
 )
 BIN_STEPS = 100_000  # each score covers this many steps, up to its own
 
@@ -22,10 +26,13 @@ def curves() -> dict[str, pd.Series]:
     return {str(game): rows["score"] for game, rows in table.groupby("game")}
 
 
-def curve_until(game: str, last_step: float) -> np.ndarray:
-    """Its points. It stops where the user's runs do, so that its later scores do not flatten theirs. It may be empty."""
-    curve = curves().get(game)
-    if curve is None or last_step <= curve.index[0]:
-        return np.empty((0, 2))
+def has_curve(game: str, last_step: float) -> bool:
+    """Whether the Zoo has this game, with a point before the step."""
+    return game in curves() and curves()[game].index[0] < last_step
+
+
+def curve_until(game: str, last_step: float) -> tuple[np.ndarray, np.ndarray]:
+    """Its steps and scores. It stops where the user's runs do, so that its later scores do not flatten theirs."""
+    curve = curves()[game]
     steps = np.unique(np.minimum(curve.index, last_step))
-    return np.column_stack([steps, np.interp(steps, curve.index, curve)])
+    return steps, np.interp(steps, curve.index, curve)

@@ -1,137 +1,190 @@
-"""Set a table in LaTeX, for the booktabs package, in parts that each fit a page. Text from the input stays text."""
+"""Set a table in LaTeX, for the booktabs package, in parts that each fit a page."""
 
 import functools
-import itertools
-import re
 import textwrap
-import unicodedata
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.font_manager import findfont, get_font
 
-from mmdqn_tools.report.figures.layout import PAGE_WIDTH
+from mmdqn_tools.report.figures.layout import PAGE_WIDTH, POINTS_PER_INCH
+from mmdqn_tools.report.write.escaping import latex_number, latex_text
 from mmdqn_tools.report.write.printed import Printed
 
-LATEX = {chr(control): " " for control in range(32)}
-LATEX |= {mark: "\\" + mark for mark in "&%$#_{}"} | {mark: "{" + mark + "}" for mark in "[]*"}
-LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "`": r"\textasciigrave{}"}
-# pdfLaTeX knows these only as mathematics. Omicron and the other capitals look like Latin letters, and have no command.
-GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
-NAMES = {letter: unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda") for letter in GREEK}
-SYMBOLS = {letter: "\\" + (name.capitalize() if letter.isupper() else name) for letter, name in NAMES.items()}
-SYMBOLS |= {"−": "-", "±": r"\pm", "≥": r"\geq", "≤": r"\leq", "≈": r"\approx", "≠": r"\neq", "∞": r"\infty"}
-LATEX |= {symbol: rf"\ensuremath{{{command}}}" for symbol, command in SYMBOLS.items()}
-IN_TEXT = str.maketrans(LATEX)
-IN_NUMBERS = str.maketrans({"-": "$-$", "±": r"$\pm$", "<": "$<$"})
-
-POINTS_PER_INCH = 72
-GAP, TIGHT_GAP = 8.0, 6.0  # points between two columns
+GAP = 8.0  # points between two columns
+TIGHT_GAP = 6.0
 TIGHT_FROM = 45  # rows, from which a table is set more tightly
 BOLD_WIDTH = 1.16  # relative to plain type
 SMALLER_WIDTH = 0.95  # of a table in 7 points, relative to 8
 PAGE_LINES = 64
+HEADER_LINES = 3
 LONGEST_CELL = 30  # characters in a line of text
 LONGEST_HEADING = 13  # above numbers
-HEADER_LINES = 3
 
 
-def escaped(text: str) -> str:
-    """Empty braces keep TeX from joining two hyphens or apostrophes into one sign."""
-    return re.sub(r"([-',])(?=\1)", r"\1{}", text.translate(IN_TEXT))
+class Cell(NamedTuple):
+    latex: str
+    width: float  # in points
+    lines: int
 
 
-def wrap(text: str, most_letters: int = LONGEST_CELL) -> list[str]:
-    return [text] if len(text) <= most_letters else textwrap.wrap(text, most_letters, break_on_hyphens=False) or [""]
-
-
-def stacked(lines: list[str], side: str, anchor: str) -> str:
-    if len(lines) == 1:
-        return escaped(lines[0])
-    return rf"\begin{{tabular}}[{anchor}]{{@{{}}{side}@{{}}}}" + r"\\".join(map(escaped, lines)) + r"\end{tabular}"
+class Column(NamedTuple):
+    side: str  # l or r
+    heading: Cell
+    cells: list[Cell]
+    width: float  # in points
 
 
 @functools.cache
 def letter_width(letter: str) -> float:
-    """In points, in LaTeX's own font at 8 points, which is cut 6% wider than the one of 10 that Matplotlib ships."""
+    """In points, in LaTeX's own font at 8 points.
+
+    That is cut 6% wider than the one of 10 points that Matplotlib ships.
+    """
     font = get_font(findfont("cmr10"))
-    font.set_size(8, 72)
-    stand_in = letter if letter.isascii() and (letter.isalnum() or letter in " .,()[]") else "+"
+    font.set_size(8, POINTS_PER_INCH)
+    is_plain = letter.isalnum() or letter in " .,()[]"
+    stand_in = letter if letter.isascii() and is_plain else "+"
     return 1.063 * font.load_char(ord(stand_in)).linearHoriAdvance / 2**16
 
 
-def filled(items: Iterable[tuple[Any, int]], room: float) -> list[tuple[list, int]]:
-    """From items with their heights, those of each page with their sum."""
-    pages: list[list] = [[]]
-    heights = [0]
-    for item, height in items:
-        if pages[-1] and heights[-1] + height > room:
+def line_width(line: str) -> float:
+    return sum(letter_width(letter) for letter in line)
+
+
+def wrap(text: str, most_letters: int) -> list[str]:
+    if len(text) <= most_letters:
+        return [text]
+    lines = textwrap.wrap(text, most_letters, break_on_hyphens=False)
+    return lines if lines else [""]
+
+
+def text_cell(text: str, most_letters: int, side: str, anchor: str) -> Cell:
+    """Several lines become a tabular of their own, which meets its row at the top (t) or the bottom (b)."""
+    lines = wrap(text, most_letters)
+    latex = r"\\".join(latex_text(line) for line in lines)
+    if len(lines) > 1:
+        latex = r"\begin{tabular}[" + anchor + "]{@{}" + side + "@{}}" + latex + r"\end{tabular}"
+    return Cell(latex, max(line_width(line) for line in lines), len(lines))
+
+
+def number_cell(text: str, is_bold: bool) -> Cell:
+    if is_bold:
+        return Cell(r"\textbf{\boldmath " + latex_number(text) + "}", BOLD_WIDTH * line_width(text), 1)
+    return Cell(latex_number(text), line_width(text), 1)
+
+
+def letters_above_numbers(heading: str, numbers: Sequence[str]) -> int:
+    """A heading wraps to the width of its numbers, but not within a word."""
+    unbroken = [*heading.split(), *numbers]
+    longest = max((len(text) for text in unbroken), default=0)
+    return min(max(longest, LONGEST_HEADING), LONGEST_CELL)
+
+
+def set_column(table: Printed, index: int) -> Column:
+    texts = [row[index] for row in table.rows]
+    if table.numeric[index]:
+        side = "r"
+        heading_letters = letters_above_numbers(table.header[index], texts)
+        cells = [number_cell(text, (row, index) in table.bold) for row, text in enumerate(texts)]
+    else:
+        side = "l"
+        heading_letters = LONGEST_CELL
+        cells = [text_cell(text, LONGEST_CELL, side, anchor="t") for text in texts]
+
+    heading = text_cell(table.header[index], heading_letters, side, anchor="b")
+    return Column(side, heading, cells, max(cell.width for cell in [heading, *cells]))
+
+
+def pages_of(heights: Sequence[int], room: float) -> list[list[int]]:
+    """Fill one page after another with things of these heights. Return the indices on each page."""
+    pages: list[list[int]] = [[]]
+    used = 0
+    for index, height in enumerate(heights):
+        if pages[-1] and used + height > room:
             pages.append([])
-            heights.append(0)
-        pages[-1].append(item)
-        heights[-1] += height
-    return list(zip(pages, heights, strict=True))
+            used = 0
+        pages[-1].append(index)
+        used += height
+    return pages
 
 
-def in_small_type(tabulars: list[str], is_tight: bool, is_smaller: bool) -> str:
+def table_row(cells: Sequence[Cell]) -> str:
+    return " & ".join(cell.latex for cell in cells) + r" \\"
+
+
+def tabular(columns: Sequence[Column], rows: Sequence[int]) -> str:
+    sides = "".join(column.side for column in columns)
+    lines = [r"\begin{tabular}{@{}" + sides + "@{}}", r"\toprule"]
+    lines.append(table_row([column.heading for column in columns]))
+    lines.append(r"\midrule")
+    for row in rows:
+        lines.append(table_row([column.cells[row] for column in columns]))
+    lines += [r"\bottomrule", r"\end{tabular}"]
+    return "\n".join(lines)
+
+
+def in_small_type(tabulars: Sequence[str], is_tight: bool, is_smaller: bool) -> str:
     size = r"\scriptsize" if is_smaller else r"\footnotesize"
-    setup = rf"{size}\setlength{{\tabcolsep}}{{{(TIGHT_GAP if is_tight else GAP) / 2:g}pt}}"
+    gap = TIGHT_GAP if is_tight else GAP
+    setup = size + r"\setlength{\tabcolsep}{" + f"{gap / 2:g}pt" + "}"
     if is_tight and not is_smaller:
         setup += r"\renewcommand{\arraystretch}{0.88}"
     return "{" + setup + "%\n" + "\\par\\medskip\n".join(tabulars) + "}\n"
 
 
-class Tabular:
-    """Each cell is set and measured once. Row 0 is the header."""
+class LatexTable:
+    """A table whose cells are each set and measured once."""
 
     def __init__(self, table: Printed) -> None:
+        self.columns = [set_column(table, index) for index in range(len(table.header))]
         self.is_tight = len(table.rows) >= TIGHT_FROM
-        self.gap = TIGHT_GAP if self.is_tight else GAP
-        self.sides = ["r" if numeric else "l" for numeric in table.numeric]
-        shape = (1 + len(table.rows), len(table.header))
-        self.cells, self.widths, self.heights = np.empty(shape, object), np.empty(shape), np.empty(shape, int)
-        for column, (heading, numeric) in enumerate(zip(table.header, table.numeric, strict=True)):
-            texts = [row[column] for row in table.rows]
-            letters = max(LONGEST_HEADING, *map(len, heading.split() + texts), 0) if numeric else LONGEST_CELL
-            lines = wrap(heading, min(letters, LONGEST_CELL))  # to the width of the numbers, but not within a word
-            self.put(0, column, stacked(lines, self.sides[column], "b"), lines)
-            for row, text in enumerate(texts):
-                if (row, column) in table.bold:
-                    self.put(row + 1, column, rf"\textbf{{\boldmath {text.translate(IN_NUMBERS)}}}", [text], BOLD_WIDTH)
-                elif numeric:
-                    self.put(row + 1, column, text.translate(IN_NUMBERS), [text])
-                else:
-                    self.put(row + 1, column, stacked(wrap(text), "l", "t"), wrap(text))
-        self.every_column = list(range(len(table.header)))
+        self.inches = self.inches_of(self.columns)
+        self.row_heights = []
+        for row in range(len(table.rows)):
+            self.row_heights.append(max(column.cells[row].lines for column in self.columns))
 
-    def put(self, row: int, column: int, latex: str, lines: list[str], stretch: float = 1) -> None:
-        self.cells[row, column], self.heights[row, column] = latex, len(lines)
-        self.widths[row, column] = stretch * max(sum(map(letter_width, line)) for line in lines)
+    def inches_of(self, columns: Sequence[Column]) -> float:
+        gap = TIGHT_GAP if self.is_tight else GAP
+        points = sum(column.width for column in columns) + (len(columns) - 1) * gap
+        return points / POINTS_PER_INCH
 
-    def inches(self, columns: list[int]) -> float:
-        return (self.widths[:, columns].max(axis=0).sum() + (len(columns) - 1) * self.gap) / POINTS_PER_INCH
-
-    def text(self, rows: list[int], columns: list[int]) -> str:
-        header, *body = [" & ".join(self.cells[row, columns]) + r" \\" for row in [0, *rows]]
-        start = r"\begin{tabular}{@{}" + "".join(self.sides[column] for column in columns) + "@{}}"
-        return "\n".join([start, r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"])
-
-    def column_blocks(self) -> list[list[int]]:
-        """As few blocks of even size as fit the page's width. Each repeats the first column."""
-        for count in self.every_column[1:]:
-            blocks = [[0, *part] for part in np.array_split(self.every_column[1:], count)]
-            if all(self.inches(block) <= PAGE_WIDTH for block in blocks):
-                break
+    def even_blocks(self, count: int) -> list[list[Column]]:
+        """So many blocks of columns, each of which repeats the first column."""
+        blocks = []
+        for indices in np.array_split(range(1, len(self.columns)), count):
+            blocks.append([self.columns[index] for index in (0, *indices)])
         return blocks
 
+    def column_blocks(self) -> list[list[Column]]:
+        """As few blocks as fit the page's width or, failing that, one for each column."""
+        most = len(self.columns) - 1
+        for count in range(1, most):
+            blocks = self.even_blocks(count)
+            if all(self.inches_of(block) <= PAGE_WIDTH for block in blocks):
+                return blocks
+        return self.even_blocks(most)
+
     def pages(self, most_lines: float, split_columns: bool) -> list[str]:
-        """The text of each page's file. Blocks of columns share a page, one below the other, while there is room."""
-        only_fits_smaller = SMALLER_WIDTH <= PAGE_WIDTH / self.inches(self.every_column) < 1
-        column_blocks = self.column_blocks() if split_columns and not only_fits_smaller else [self.every_column]
-        row_blocks = filled(enumerate(self.heights[1:].max(axis=1), start=1), most_lines - HEADER_LINES)
-        blocks = itertools.product(column_blocks, row_blocks)
-        tabulars = [(self.text(rows, columns), HEADER_LINES + lines + 1) for columns, (rows, lines) in blocks]  # with a gap
-        pages = filled(tabulars, most_lines + 1)
-        return [in_small_type(page, self.is_tight or lines >= TIGHT_FROM, only_fits_smaller) for page, lines in pages]
+        """The text of each page's file. Blocks of columns share a page while there is room."""
+        only_fits_smaller = SMALLER_WIDTH <= PAGE_WIDTH / self.inches < 1
+        if split_columns and not only_fits_smaller:
+            column_blocks = self.column_blocks()
+        else:
+            column_blocks = [self.columns]
+        row_blocks = pages_of(self.row_heights, most_lines - HEADER_LINES)
+
+        tabulars = []
+        heights = []  # each with a line for the gap below it
+        for columns in column_blocks:
+            for rows in row_blocks:
+                tabulars.append(tabular(columns, rows))
+                heights.append(HEADER_LINES + sum(self.row_heights[row] for row in rows) + 1)
+
+        pages = []
+        for page in pages_of(heights, most_lines + 1):  # the last gap may lie beyond the page
+            is_long = sum(heights[index] for index in page) >= TIGHT_FROM
+            own_tabulars = [tabulars[index] for index in page]
+            pages.append(in_small_type(own_tabulars, self.is_tight or is_long, only_fits_smaller))
+        return pages

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from mmdqn_tools.report.figures.layout import TALLEST
-from mmdqn_tools.report.write.latex import escaped
+from mmdqn_tools.report.write.escaping import latex_text
 from mmdqn_tools.report.write.sections import Section
 
 PREAMBLE = r"""% Run pdflatex preview.tex in this folder.
@@ -16,19 +16,28 @@ PREAMBLE = r"""% Run pdflatex preview.tex in this folder.
 """
 
 
+def caption(section: Section, file: str) -> str:
+    """It is whole, as a float goes into a paper alone."""
+    title = re.sub(r"^\w+ \d: ", "", section.title)  # LaTeX numbers tables and figures itself
+    title = title[0].upper() + title[1:]
+    ending = "." if file == section.name else ", continued."
+    text = " ".join([title + ending, *section.caption])
+    return r"\caption{" + latex_text(text) + "}"
+
+
 def environment(section: Section, file: str) -> str:
-    """Its caption is whole, as a float goes into a paper alone."""
-    title = re.sub(r"^\w+ \d: ", "", section.title)  # LaTeX numbers them itself
-    title = title[0].upper() + title[1:] + ("." if file == section.name else ", continued.")
-    caption = rf"\caption{{{escaped(' '.join([title, *section.caption]))}}}"
+    """The float of one file."""
     if section.kind == "table":
-        body = [caption, r"\smallskip", rf"\input{{tables/{file}}}"]
+        body = [caption(section, file), r"\smallskip", rf"\input{{tables/{file}}}"]
     else:
-        body = [rf"\includegraphics[width=\linewidth,height={TALLEST}in,keepaspectratio]{{figures/{file}.pdf}}", caption]
-    name = section.kind + ("" if section.is_narrow else "*")
+        size = rf"width=\linewidth,height={TALLEST}in,keepaspectratio"
+        body = [rf"\includegraphics[{size}]{{figures/{file}.pdf}}", caption(section, file)]
+    name = section.kind if section.is_narrow else section.kind + "*"
     return "\n".join([rf"\begin{{{name}}}[tp]", r"\centering", *body, rf"\end{{{name}}}", ""])
 
 
 def preview(sections: Sequence[Section]) -> str:
-    floats = [environment(section, file) for section in sections for file in section.files]
+    floats = []
+    for section in sections:
+        floats += [environment(section, file) for file in section.files]
     return "\n".join([PREAMBLE, *floats, "\\end{document}\n"])

@@ -1,4 +1,4 @@
-"""A study's tables as a reader sees them, on the page and in LaTeX: labels, headings in words, rounded numbers."""
+"""A study's tables as a reader sees them: with labels, headings in words and rounded numbers."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from mmdqn_tools.report import settings
-from mmdqn_tools.report.figures.choice import SIGN_TEST_GAMES, aggregates
+from mmdqn_tools.report.aggregates import columns_of
+from mmdqn_tools.report.figures.choice import SIGN_TEST_GAMES, shown_aggregates
 from mmdqn_tools.report.labels import default_label
-from mmdqn_tools.report.study import Study
+from mmdqn_tools.report.study import CHANCE_COLUMNS, Study
 
 HEADINGS = {
     "top_2": "Top 2",
@@ -33,6 +34,7 @@ FLAGS = {  # those whose own names would puzzle a paper's reader
     "max_grad_norm": "gradient norm limit",
     "q_lambda": "λ of the returns",
 }
+ALGORITHM_COLUMNS = ("algorithm", "opponent", "winner")
 
 
 @dataclass
@@ -43,92 +45,192 @@ class Printed:
     bold: set[tuple[int, int]] = field(default_factory=set)  # (row, column)
 
 
-def shown(value: object, column: str) -> str:
+def p_value_text(p: float) -> str:
+    if p < 0.001:
+        return "< 0.001"
+    return f"{p:.3f}" if p < 0.1 else f"{p:.2f}"
+
+
+def cell_text(value: object, column: str) -> str:
     if not isinstance(value, float):
         return str(value)
     if pd.isna(value):
         return ""
     if column == "p_value":
-        return "< 0.001" if value < 0.001 else f"{value:.{2 if value >= 0.1 else 3}f}"
-    return f"{value:z.{3 if column == 'mean_rank' or column == 'hours_per_run' and value < 1 else 2}f}"
+        return p_value_text(value)
+    is_under_an_hour = column == "hours_per_run" and value < 1
+    if column == "mean_rank" or is_under_an_hour:
+        return f"{value:z.3f}"
+    return f"{value:z.2f}"
+
+
+def heading_of(column: str) -> str:
+    return HEADINGS.get(column, column.replace("_", " ").capitalize())
 
 
 def in_words(table: pd.DataFrame, labels: dict[str, str], numbers: Collection[str] = ()) -> Printed:
     """`numbers` names the columns that hold numbers as text."""
-    table = table.assign(**{name: table[name].map(labels) for name in ("algorithm", "opponent", "winner") if name in table})
-    header = [HEADINGS.get(name, name.replace("_", " ").capitalize()) for name in table]
-    rows = [list(map(shown, row, table.columns)) for row in table.itertuples(index=False)]
-    return Printed(header, rows, [name in numbers or pd.api.types.is_numeric_dtype(table[name]) for name in table])
+    labelled = {column: table[column].map(labels) for column in ALGORITHM_COLUMNS if column in table}
+    table = table.assign(**labelled)
+
+    rows = []
+    for row in table.to_dict("records"):
+        rows.append([cell_text(value, column) for column, value in row.items()])
+    numeric = [column in numbers or pd.api.types.is_numeric_dtype(table[column]) for column in table]
+    return Printed([heading_of(column) for column in table], rows, numeric)
+
+
+def decimals_apart(low: float, high: float, tried: range) -> int:
+    """The fewest decimals with which two numbers look different or, failing that, the fewest tried."""
+    for decimals in tried:
+        if f"{low:z.{decimals}f}" != f"{high:z.{decimals}f}":
+            return decimals
+    return tried[0]
 
 
 def with_interval(value: float, low: float, high: float) -> str:
-    """With three decimals, or as many more as it takes to tell the interval's ends apart."""
+    """With three decimals, or as many more as it takes to give the interval a width."""
     if pd.isna(low):
         return f"{value:z.3f}"
-    for decimals in range(3, 16):
-        form = f"z.{decimals}f"
-        if f"{low:{form}}" != f"{high:{form}}":
-            break
+    form = f"z.{decimals_apart(low, high, range(3, 18))}f"
     return f"{value:{form}} [{low:{form}}, {high:{form}}]"
 
 
-def with_intervals(table: pd.DataFrame) -> list[str]:
-    return [with_interval(value, low, high) for value, low, high in table.to_numpy()]
+def with_intervals(estimates: pd.DataFrame) -> list[str]:
+    return [with_interval(value, low, high) for value, low, high in estimates.to_numpy()]
 
 
 def score_decimals(scores: pd.Series) -> int:
     """Enough for about four digits of a game's largest score, and more if the best would look like another."""
     largest = scores.abs().max()
-    fewest = 0 if largest >= 1000 else 1 if largest >= 10 else 2
-    best = np.unique(scores.dropna())[-2:]
-    return next((decimals for decimals in range(fewest, 4) if len({f"{x:.{decimals}f}" for x in best}) == len(best)), fewest)
+    if largest >= 1000:
+        fewest = 0
+    elif largest >= 10:
+        fewest = 1
+    else:
+        fewest = 2
+
+    distinct = np.unique(scores.dropna())  # in rising order
+    if len(distinct) < 2:
+        return fewest
+    return decimals_apart(distinct[-2], distinct[-1], range(fewest, 4))
 
 
-def per_game(study: Study) -> Printed:
-    """Mean ± standard deviation, with the best in bold. Games are the rows, or the columns if there are one or two."""
-    cells, bold, labels = [], set(), [study.labels[name] for name in study.algorithms]
-    for row, (_, means) in enumerate(study.all_means.iterrows()):
-        decimals, pairs = score_decimals(means), zip(means, study.spreads.iloc[row], strict=True)
-        cells.append([" ± ".join(f"{value:z.{decimals}f}" for value in pair if pd.notna(value)) for pair in pairs])
-        if means.count() > 1:
-            bold |= {(row, int(column)) for column in np.flatnonzero(means == means.max())}
-    corner, names, headings = "Game", study.games, labels
+def score_text(mean: float, spread: float, decimals: int) -> str:
+    """'19.5 ± 0.4', or as much of it as is known."""
+    known = [value for value in (mean, spread) if pd.notna(value)]
+    return " ± ".join(f"{value:z.{decimals}f}" for value in known)
+
+
+def score_texts(study: Study) -> pd.DataFrame:
+    """Games × algorithms."""
+    rows = []
+    for game, means in study.all_means.iterrows():
+        decimals = score_decimals(means)
+        scores = zip(means, study.spreads.loc[game], strict=True)
+        rows.append([score_text(mean, spread, decimals) for mean, spread in scores])
+    return pd.DataFrame(rows, index=study.games, columns=study.algorithms)
+
+
+def best_scores(means: pd.DataFrame) -> np.ndarray:
+    """Games × algorithms: whether a score is the game's highest, and has another to compare with."""
+    is_highest = means.eq(means.max(axis=1), axis=0).to_numpy()
+    has_rival = means.count(axis=1).to_numpy() > 1
+    return is_highest & has_rival[:, None]
+
+
+def printed_scores(study: Study) -> Printed:
+    """Mean ± standard deviation, with the best in bold. One or two games are the columns, and more the rows."""
+    texts = score_texts(study).rename(columns=study.labels)
+    is_best = best_scores(study.all_means)
+    corner = "Game"
     if len(study.games) <= 2:
-        corner, names, headings = "Algorithm", labels, study.games
-        cells, bold = np.transpose(cells).tolist(), {(column, row) for row, column in bold}
-    rows = [[name, *row] for name, row in zip(names, cells, strict=True)]
-    return Printed([corner, *headings], rows, [False] + [True] * len(headings), {(row, column + 1) for row, column in bold})
+        texts = texts.T
+        is_best = is_best.T
+        corner = "Algorithm"
+
+    return Printed(
+        header=[corner, *texts.columns],
+        rows=[[name, *cells] for name, cells in texts.iterrows()],
+        numeric=[False] + [True] * len(texts.columns),
+        bold={(row, column + 1) for row, column in np.argwhere(is_best).tolist()},
+    )
 
 
-def flags_in_words(study: Study) -> Printed:
-    """A dash where an algorithm has no such flag. A value may be any text, so no column counts as numbers."""
-    table, rows = study.tables["settings"], []
+def setting_text(flag: str, value: object) -> str:
+    if value is None:  # the algorithm has no such flag
+        return "–"
+    text = settings.in_words(value)
+    return default_label(text) if flag == "script" else text
+
+
+def printed_settings(study: Study) -> Printed:
+    """A value may be any text, so no column counts as numbers."""
+    table = study.tables["settings"]
+    rows = []
     for flag, *values in table.itertuples(index=False):
-        cells = ["–" if value is None else settings.in_words(value) for value in values]
-        rows.append([FLAGS.get(flag, flag.replace("_", " ")), *(map(default_label, cells) if flag == "script" else cells)])
-    return Printed(["Setting", *(study.labels[name] for name in table.columns[1:])], rows, [False] * table.shape[1])
+        name = FLAGS.get(flag, flag.replace("_", " "))
+        cells = [setting_text(flag, value) for value in values]
+        rows.append([name, *cells])
+    labels = [study.labels[algorithm] for algorithm in table.columns[1:]]
+    return Printed(["Setting", *labels], rows, numeric=[False] * len(table.columns))
+
+
+def tally_columns(study: Study) -> list[str]:
+    """Those for which the study has games enough."""
+    games = len(study.means)
+    if games == 1:
+        return []
+    if games < SIGN_TEST_GAMES:
+        return ["wins", "losses", "ties"]
+    return ["wins", "losses", "ties", "p_value"]
+
+
+def printed_wins_of_focus(study: Study) -> Printed:
+    table = study.tables["table2"][["opponent", *tally_columns(study)]]
+    printed = in_words(table, study.labels)
+    printed.header[0] = f"{study.labels[study.focus]} against"
+    return printed
+
+
+def printed_pairs(study: Study) -> Printed:
+    """Each pair once: the later algorithm against the earlier one."""
+    pairs = study.tables["pairs"]
+    places = {name: place for place, name in enumerate(study.algorithms)}
+    pairs = pairs[pairs["algorithm"].map(places) > pairs["opponent"].map(places)]
+
+    table = pairs[["algorithm", "opponent", *tally_columns(study)]]
+    table = table.assign(probability=with_intervals(pairs[CHANCE_COLUMNS]))
+    return in_words(table, study.labels, numbers=["probability"])
+
+
+def printed_aggregates(study: Study) -> Printed:
+    table = study.tables["iqm"]
+    cells = {name: with_intervals(table[columns_of(name)]) for name in shown_aggregates(study)}
+    return in_words(table[["algorithm"]].assign(**cells), study.labels, numbers=cells.keys())
+
+
+def printed_margins(study: Study) -> Printed:
+    """Several algorithms may tie for second, so they are found by that score."""
+    table = study.tables["margins"]
+    seconds = []
+    for game, second_score in zip(table["game"], table["second_score"], strict=True):
+        names = study.means.columns[study.means.loc[game] == second_score]
+        seconds.append(", ".join(study.labels[name] for name in names))
+    return in_words(table.assign(second=seconds), study.labels)
+
+
+PRINTERS = {  # of the tables that need more than in_words
+    "per_game": printed_scores,
+    "settings": printed_settings,
+    "table2": printed_wins_of_focus,
+    "pairs": printed_pairs,
+    "iqm": printed_aggregates,
+    "margins": printed_margins,
+}
 
 
 def printed_table(study: Study, name: str) -> Printed:
-    table, labels, games = study.tables[name], study.labels, len(study.means)
-    counts = [] if games == 1 else ["wins", "losses", "ties", *(["p_value"] if games >= SIGN_TEST_GAMES else [])]
-    if name == "per_game":
-        return per_game(study)
-    if name == "settings":
-        return flags_in_words(study)
-    if name == "table2":
-        printed = in_words(table[["opponent", *counts]], labels)
-        printed.header[0] = f"{labels[study.focus]} against"
-        return printed
-    if name == "pairs":
-        table = table[table["algorithm"].map(study.algorithms.index) > table["opponent"].map(study.algorithms.index)]
-        chances = with_intervals(table[["probability", "low", "high"]])
-        return in_words(table[["algorithm", "opponent", *counts]].assign(probability=chances), labels, ["probability"])
-    if name == "iqm":
-        cells = {key: with_intervals(table[[key, f"{key}_low", f"{key}_high"]]) for key in aggregates(study)}
-        return in_words(table[["algorithm"]].assign(**cells), labels, cells)
-    if name == "margins":
-        seconds = zip(table["game"], table["second_score"], strict=True)
-        tied = [study.means.columns[study.means.loc[game] == score] for game, score in seconds]
-        table = table.assign(second=[", ".join(names.map(labels)) for names in tied])
-    return in_words(table, labels)
+    if name in PRINTERS:
+        return PRINTERS[name](study)
+    return in_words(study.tables[name], study.labels)

@@ -81,7 +81,8 @@ def test_an_even_study_has_no_notes(no_figures):
     assert entry["against"]["dqn_atari"]["probability"] == 1
 
     summary = summary_of(write_scores([("Pong", "x", 1, 3)]))  # into the same folder
-    assert noted(summary, "one seed") and noted(summary, "one algorithm")
+    assert noted(summary, "one seed")
+    assert noted(summary, "one algorithm")
 
 
 def test_every_unusable_run_is_named_and_changes_no_score(no_figures):
@@ -100,7 +101,8 @@ def test_every_unusable_run_is_named_and_changes_no_score(no_figures):
     Path("runs/crashed").mkdir()
     Path("runs/crashed/train.log").touch()
     summary = summary_of(final_window=200)
-    assert summary["runs"] == 2 and summary["algorithms"]["dqn_atari"]["scores"] == {"Pong": 1}
+    assert summary["runs"] == 2
+    assert summary["algorithms"]["dqn_atari"]["scores"] == {"Pong": 1}
     reasons = dict(again="Duplicate", running="unfinished", other="gamma 0.5 against 0.99", sticky="sticky_actions")
     reasons |= dict(shorter="total_timesteps 960", quiet="no episode ended", newer="format 4", broken="damaged")
     for name, reason in (reasons | dict(holed="without a step or a return", crashed="not started")).items():
@@ -113,10 +115,13 @@ def test_uneven_comparisons_are_named(no_figures):
     write_run("b1", "mm_dqn_atari", "ALE/Pong-v5", steps=1100)
     write_run("c1", env_id="QbertNoFrameskip-v4", gamma=0.9)
     summary = summary_of()
-    assert summary["games"] == ["Pong", "Qbert"] and summary["compared_games"] == ["Pong"]
+    assert summary["games"] == ["Pong", "Qbert"]
+    assert summary["compared_games"] == ["Pong"]
     assert noted(summary, "mm_dqn_atari is missing seed 2 on Pong")
-    assert noted(summary, "unequal length", "1,100") and noted(summary, "sticky actions", "Pong")
-    assert noted(summary, "different settings on Qbert", "gamma") and noted(summary, "mm_dqn_atari has no score on Qbert")
+    assert noted(summary, "unequal length", "1,100")
+    assert noted(summary, "sticky actions", "Pong")
+    assert noted(summary, "different settings on Qbert", "gamma")
+    assert noted(summary, "mm_dqn_atari has no score on Qbert")
     assert summary_of(algorithms=("dqn_atari",))["compared_games"] == ["Pong", "Qbert"]
 
 
@@ -130,7 +135,9 @@ def test_cleanrl_folders(no_figures):
     assert study.all_means["my__dqn"].to_dict() == {"Pong": 85, "Qbert": 60}
     assert study.results[0].late_episodes()["q_value"].tolist() == [7, 8]
     summary = {"notes": study.notes}
-    assert noted(summary, "__2__", "unfinished") and noted(summary, "nameless") and noted(summary, "Qbert", "planned length")
+    assert noted(summary, "__2__", "unfinished")
+    assert noted(summary, "nameless")
+    assert noted(summary, "Qbert", "planned length")
 
 
 def test_run_folders_of_format_1_are_known():
@@ -148,7 +155,9 @@ def test_spellings_ties_and_a_zero_baseline(no_figures):
     assert summary["compared_games"] == ["BeamRider", "my game"]
     assert [entry["mean_rank"] for entry in summary["algorithms"].values()] == [2, 1.5, 2.5]
     assert summary["algorithms"]["x"]["large_improvements"] == 0
-    assert noted(summary, "Table 3", "BeamRider") and noted(summary, "Figure 3", "my game") and noted(summary, "letter case")
+    assert noted(summary, "Table 3", "BeamRider")
+    assert noted(summary, "Figure 3", "my game")
+    assert noted(summary, "letter case")
 
 
 def test_bad_requests(no_figures):
@@ -181,9 +190,11 @@ def test_names_stay_text():
     summary = summary_of(write_scores([("@game", name, 1, -index) for index, name in enumerate(names)]))
     assert list(summary["algorithms"]) == names
     page = Path("out/index.html").read_text()
-    assert "<b>" not in page and "&lt;b&gt;x&lt;/b&gt;" in page
+    assert "<b>" not in page
+    assert "&lt;b&gt;x&lt;/b&gt;" in page
     header, row = csv.reader(Path("out/tables/per_game.csv").read_text().splitlines())
-    assert header[1] == "'=1+1" and row == ["'@game", "0.0", "-1.0", "-2.0"]
+    assert header[1] == "'=1+1"
+    assert row == ["'@game", "0.0", "-1.0", "-2.0"]
     assert r"\_\$\textbackslash{}bad\{\$ 5\% \& {[}a{]}" in Path("out/tables/per_game.tex").read_text()
 
 

@@ -66,7 +66,8 @@ def test_with_unequal_seeds_the_iqm_is_that_of_runs_repeated_to_equal_numbers(ga
 def test_a_value_matches_its_definition(estimate, oracle):
     games = [(0, 1, 5), (2, 3, 19), (-1, 40)]
     value, low, high = estimate([np.array(game, float) for game in games])
-    assert value == pytest.approx(oracle(games)) and low < value < high
+    assert value == pytest.approx(oracle(games))
+    assert low < value < high
 
 
 def test_the_interval_of_symmetric_scores_around_random_play_is_students():
@@ -77,7 +78,8 @@ def test_the_interval_of_symmetric_scores_around_random_play_is_students():
 @pytest.mark.parametrize("games, seeds", [(1, 2), (1, 4), (5, 2), (5, 4), slow(26, 3), slow(54, 4)])
 def test_intervals_hold_the_truth_and_are_not_needlessly_wide(games, seeds):
     table = coverage.simulate(games, seeds, coverage.Args(studies=400))
-    assert len(table) == 6 and (table["held"] >= 0.9).all(), table
+    assert len(table) == 6, table
+    assert (table["held"] >= 0.9).all(), table
     assert seeds == 2 or (table["width"] < 2.5).all(), table  # Student's own t is over six times the normal's at two seeds
 
 
@@ -99,7 +101,8 @@ def test_the_summary_has_the_median_the_iqm_and_the_mean():
     study_of(write_table(HEADER + "".join(lines)))
     entry = summary()["algorithms"]["a"]
     assert [entry[name] for name in ("median", "iqm", "mean")] == pytest.approx([4, 4.75, 10])
-    assert entry["median_low"] < 3 < 5 < entry["median_high"] and entry["optimality_gap"] == pytest.approx(1 / 6)
+    assert entry["median_low"] < 3 < 5 < entry["median_high"]
+    assert entry["optimality_gap"] == pytest.approx(1 / 6)
 
 
 def test_the_iqm_at_a_step_is_that_of_a_report_until_that_step():

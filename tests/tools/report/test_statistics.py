@@ -94,4 +94,5 @@ def test_the_probability_among_many_seeds_counts_every_pair_with_a_tie_as_half()
     ours, theirs = np.arange(30) % 7, np.arange(20) % 5
     expected = np.mean([1 if x > y else 0.5 if x == y else 0 for x in ours for y in theirs])
     value, low, high = statistics.probability_of_improvement([ours], [theirs])
-    assert value == pytest.approx(expected) and low < value < high
+    assert value == pytest.approx(expected)
+    assert low < value < high

@@ -87,14 +87,16 @@ def test_final_models_without_a_game_are_drawn_side_by_side():
     study = report(Args((Path("runs"),), Path("out")))
     assert {path.name for path in Path("out/figures").iterdir()} == {"diagnostics_values.png", "diagnostics_values.pdf"}
     assert list(drawn(study)["diagnostics_values"].values()) == [[[1, 1]], [[0, 2]]]
-    assert summary()["runs"] == 0 and "figures/diagnostics_values.png" in Path("out/index.html").read_text("utf-8")
+    assert summary()["runs"] == 0
+    assert "figures/diagnostics_values.png" in Path("out/index.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize("lines, cause", [(["500,0,many,,,,,,"], "line 2"), (["500,0,1,,,,,,"] * 2, "two rows for one step")])
 def test_a_bad_file_costs_its_run_only_the_diagnostics(lines, cause):
     write_diagnosed("a", lines)
     study = study_of()
-    assert scores(study, "mm_dqn_atari") == {"Pong": 1} and "diagnostics" not in study.plotted
+    assert scores(study, "mm_dqn_atari") == {"Pong": 1}
+    assert "diagnostics" not in study.plotted
     assert noted(study, "a is left out of the diagnostics", cause)
 
 
@@ -102,7 +104,8 @@ def test_a_file_that_a_spreadsheet_saved_again_reads_the_same():
     path = write_diagnosed("a", ["500,0,1.5,2,-0.5,0.25,,,,1.5E-05,0.25"], layers=LAYERS) / "diagnostics.csv"
     clean = study_of().plotted["diagnostics"]
     path.write_text("My run\n\n" + path.read_text().replace(",", ";").replace(".", ",").replace("_", " ").title())
-    assert len(clean) == 7 and study_of().plotted["diagnostics"].equals(clean)
+    assert len(clean) == 7
+    assert study_of().plotted["diagnostics"].equals(clean)
 
 
 def test_the_copies_gap_is_drawn_beside_the_targets_for_the_files_that_have_it():
@@ -110,11 +113,14 @@ def test_the_copies_gap_is_drawn_beside_the_targets_for_the_files_that_have_it()
     write_diagnosed("new", ["500,,,,,,-3,0.5,,7", "1000,,,,,,-4,0.5,,8"], layers=",copies_gap")
     study = study_of()
     lines = drawn(study)["diagnostics_target"]
-    assert lines["Stored copies' gap", "MM-DQN"] == [[500, 7], [1000, 8]] and ("Stored copies' gap", "old") not in lines
+    assert lines["Stored copies' gap", "MM-DQN"] == [[500, 7], [1000, 8]]
+    assert ("Stored copies' gap", "old") not in lines
     assert lines["Target gap", "old"] == [[500, -1], [1000, -2]]
     _, figure = next(diagnostic_figures.draw(study.plotted["diagnostics"], styles(list(study.labels))))
     (low, high), beside = (ax.get_ylim() for ax in figure.axes[:2])
-    assert (low, high) == beside and low < -4 and high > 8
+    assert (low, high) == beside
+    assert low < -4
+    assert high > 8
 
 
 def test_the_newest_copys_gap_reaches_the_table():
@@ -129,7 +135,8 @@ def test_the_shift_is_taken_in_each_seed_before_its_band():
     write_diagnosed("no copies", ["500,,,,,,-1,,", "1000,,,,,,-2,,"], "hard")
     study = study_of()
     lines = drawn(study)["diagnostics_target"]
-    assert lines["Shift", "MM-DQN"] == [[500, -3], [1000, -2]] and ("Shift", "hard") not in lines
+    assert lines["Shift", "MM-DQN"] == [[500, -3], [1000, -2]]
+    assert ("Shift", "hard") not in lines
     table = study.plotted["diagnostics"]
     assert table.loc[table["measure"] == "shift", ["lowest", "highest"]].to_numpy().tolist() == [[-4, -2], [-3, -1]]
 

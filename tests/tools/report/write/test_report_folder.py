@@ -52,7 +52,8 @@ def test_an_earlier_report_goes_and_other_files_stay():
     study_of(write_table(TWO))
     assert Path("out/tables/pairs.csv").exists()
     study_of(write_table(ONE))
-    assert not Path("out/tables/pairs.csv").exists() and list(summary()["algorithms"]) == ["a"]
+    assert not Path("out/tables/pairs.csv").exists()
+    assert list(summary()["algorithms"]) == ["a"]
     assert [path.read_text() for path in mine] == ["mine"] * 2
 
 
@@ -62,6 +63,27 @@ def test_a_manifest_reaches_no_file_outside_the_report():
     put("report_files.json", json.dumps({"sha256_of_report_files": listed}))
     study_of(write_table(ONE))
     assert mine.read_text() == "mine"
+
+
+def test_other_programs_hidden_files_are_no_part_of_a_report(monkeypatch):
+    """On a disk without extended attributes, macOS puts a ._NAME beside each file as it is written."""
+
+    def write_figures_on_a_mac(study, folder):
+        (folder / "._iqm.png").write_bytes(b"\0\5\x16\7")
+        return {}
+
+    monkeypatch.setattr(output, "write_figures", write_figures_on_a_mac)
+    theirs = [put(name) for name in (".DS_Store", "figures/._iqm.png", "tables/.ipynb_checkpoints/runs.csv")]
+    for table in TWO, ONE:
+        report(Args((Path(write_table(table)),), Path("out"), scale=("raw",)))
+    assert [path.read_text() for path in theirs] == ["mine"] * 3
+    assert "._iqm" not in Path("out/report_files.json").read_text()
+
+
+def test_a_report_can_go_below_a_hidden_folder():
+    with mock.patch.object(output, "write_figures", return_value={}):
+        report(Args((Path(write_table(TWO)),), Path(".cache/out"), scale=("raw",)))
+    assert Path(".cache/out/tables/per_game.csv").exists()
 
 
 def test_a_failure_leaves_the_earlier_report_whole():

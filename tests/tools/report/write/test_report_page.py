@@ -48,7 +48,8 @@ def test_a_small_study_gets_only_what_can_say_something(games, seeds, tables, fi
 
 def test_one_algorithm_is_not_ranked():
     study = study_with(2, 1, ["dqn_atari"])
-    assert {path.stem for path in Path("out/tables").iterdir()} == ALWAYS and not list(draw.draw(study))
+    assert {path.stem for path in Path("out/tables").iterdir()} == ALWAYS
+    assert not list(draw.draw(study))
 
 
 @pytest.mark.parametrize(
@@ -57,7 +58,8 @@ def test_one_algorithm_is_not_ranked():
 def test_a_sign_test_is_printed_once_it_could_be_significant(games, counts):
     study_with(games, 4 if games == 1 else 1)
     assert headings("pairs") == ["Algorithm", "Opponent", *counts, "Probability"]
-    assert ("two-sided" in page()) == ("two-sided" in Path("out/preview.tex").read_text("utf-8")) == (games == 6)
+    assert ("two-sided" in page()) == (games == 6)
+    assert ("two-sided" in Path("out/preview.tex").read_text("utf-8")) == (games == 6)
 
 
 @pytest.mark.parametrize(
@@ -65,11 +67,8 @@ def test_a_sign_test_is_printed_once_it_could_be_significant(games, counts):
 )
 def test_no_two_aggregates_are_the_same(games, seeds, shown):
     study = study_with(games, seeds)
-    assert (
-        headings("iqm")
-        == ["Algorithm", *shown]
-        == ["Algorithm", *(ax.get_title() for ax in dict(draw.draw(study))["iqm"].axes)]
-    )
+    assert headings("iqm") == ["Algorithm", *shown]
+    assert [ax.get_title() for ax in dict(draw.draw(study))["iqm"].axes] == shown
 
 
 def test_the_page_says_each_sentence_once_and_a_float_says_all_that_it_needs(monkeypatch):
@@ -79,9 +78,11 @@ def test_the_page_says_each_sentence_once_and_a_float_says_all_that_it_needs(mon
     sentences = re.findall(
         r"[A-Zp][^.<>]{25,}\.", " ".join(re.findall("(?s)<p>(.*?)</p>", re.sub("<(a|img) .*?>", "", page())))
     )
-    assert len(sentences) == len(set(sentences)) > 12 and "(s)" not in page()
+    assert len(sentences) == len(set(sentences)) > 12
+    assert "(s)" not in page()
     captions = re.findall(r"\\caption.*", Path("out/preview.tex").read_text("utf-8"))
-    assert len(captions) == 11 and all("Scores from a CSV file are raw." in caption for caption in captions)
+    assert len(captions) == 11
+    assert all("Scores from a CSV file are raw." in caption for caption in captions)
 
 
 def test_no_caption_speaks_of_intervals_or_deviations_that_one_seed_cannot_give():
@@ -96,7 +97,8 @@ def test_the_page_opens_with_its_contents_and_the_main_result(games, main):
     study_of()
     contents, body = page().split("</nav>")
     anchors = re.findall(' id="(.+?)"', body)
-    assert re.findall('href="#(.+?)"', contents) == anchors and anchors[1 : anchors.index("notes")] == main
+    assert re.findall('href="#(.+?)"', contents) == anchors
+    assert anchors[1 : anchors.index("notes")] == main
 
 
 def test_one_games_scores_stand_in_a_column():

@@ -5,20 +5,20 @@ import re
 import shutil
 import subprocess
 import sys
+import unicodedata
 from pathlib import Path
 
 import matplotlib.style
 import pytest
 from matplotlib.text import Text
-from report_support import HEADER, noted, study_of, styles, summary, write_run, write_table
+from report_support import HEADER, keep_figures, noted, study_of, styles, summary, write_run, write_table
 from support import ROOT
 
 from mmdqn_tools import ALGORITHMS
 from mmdqn_tools.games import GAME_SETS
 from mmdqn_tools.report.command import Args, report
-from mmdqn_tools.report.figures import draw as figures
 from mmdqn_tools.report.figures import game_figures, layout
-from mmdqn_tools.report.write import output
+from mmdqn_tools.report.write import escaping, output
 
 PAPER = ["DQN", "LayerNorm DQN", "Averaged DQN", "MM-DQN", "PQN"]
 needs_tex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
@@ -48,7 +48,8 @@ def test_a_bad_label_is_refused(request_, cause):
 
 def test_a_published_dqn_is_not_confused_with_ours():
     study = study_of(write_table(HEADER + "Pong,DQN,1,1\nPong,dqn_atari,1,2"))
-    assert study.labels == {"dqn_atari": "dqn_atari", "DQN": "DQN"} and study.baseline == "dqn_atari"
+    assert study.labels == {"dqn_atari": "dqn_atari", "DQN": "DQN"}
+    assert study.baseline == "dqn_atari"
 
 
 def test_the_per_game_table_gives_mean_and_deviation_with_the_best_in_bold():
@@ -68,6 +69,13 @@ def test_the_per_game_table_gives_mean_and_deviation_with_the_best_in_bold():
     ]
 
 
+def test_a_greek_letter_becomes_the_command_of_its_name():
+    for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ":
+        name = unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")
+        command = name.capitalize() if letter.isupper() else name.lower()
+        assert escaping.latex_text(letter) == rf"\ensuremath{{\{command}}}"
+
+
 def write_atari57(names):
     lines = [
         f"{game},{name},{seed},{-100_000 - 30_000 * seed - index}\n"
@@ -81,7 +89,9 @@ def write_atari57(names):
 def test_a_table_too_large_for_a_page_goes_on_in_another_file():
     assert noted(study_of(write_atari57("abcdefg")), "goes on in per_game_2.tex")
     headers = [re.search(r"Game & (.*) \\\\", tex(name))[1] for name in ("per_game", "per_game_2")]
-    assert " & ".join(headers) == " & ".join("abcdefg") and "Zaxxon" in tex("per_game") and "Alien" in tex("per_game_2")
+    assert " & ".join(headers) == " & ".join("abcdefg")
+    assert "Zaxxon" in tex("per_game")
+    assert "Alien" in tex("per_game_2")
     study_of(write_atari57(ALGORITHMS))
     assert not Path("out/tables/per_game_2.tex").exists()
 
@@ -91,7 +101,8 @@ def test_a_table_too_large_for_a_page_goes_on_in_another_file():
 def test_the_tables_of_57_games_compile_and_fit_their_pages(names):
     study_of(write_atari57(names))
     done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "preview.tex"], cwd="out", capture_output=True)
-    assert done.returncode == 0 and not re.search(rb"Overfull|too large", done.stdout), done.stdout[-2000:]
+    assert done.returncode == 0, done.stdout[-2000:]
+    assert not re.search(rb"Overfull|too large", done.stdout), done.stdout[-2000:]
 
 
 def test_figures_have_a_papers_width_type_and_fonts_and_one_colour_for_each_algorithm(monkeypatch):
@@ -99,15 +110,15 @@ def test_figures_have_a_papers_width_type_and_fonts_and_one_colour_for_each_algo
         games = [(step, seed * step / 1000) for step in range(5000, 200_001, 5000)]
         write_run(f"a{game}{seed}", games, 200_000, "pqn_atari", game, seed=seed)
         write_run(f"b{game}{seed}", games[::2], 200_000, r"_my $\own$ 猫", game, seed=seed)
-    drawn, draw = {}, figures.draw
-    monkeypatch.setattr(figures, "draw", lambda study: (drawn.update([pair]) or pair for pair in draw(study)))
+    drawn = keep_figures(monkeypatch)
     study = report(Args((Path("runs"),), Path("out"), final_window=50_000, zoo=True, baseline="PQN"))
     assert set(drawn) == {"iqm", "probability", "profile", "iqm_curve", "learning_curves", "figure3", "figure4"}
     assert all(Path("out", name).stat().st_size for name in output.usual_files() if not re.search("/(diag|eval|hours)", name))
     colours, own = set(), r"_my $\own$ 猫"
     for name, figure in drawn.items():
         pdf = Path(f"out/figures/{name}.pdf").read_bytes()
-        assert b"/FontFile2" in pdf and b"/Type3" not in pdf
+        assert b"/FontFile2" in pdf
+        assert b"/Type3" not in pdf
         assert float(re.search(rb"/MediaBox \[ 0 0 ([\d.]+)", pdf)[1]) / 72 in (3.25, 6.75)
         assert min(text.get_fontsize() for text in figure.findobj(Text) if text.get_text()) >= 7
         lines = [line for ax in figure.axes for line in ax.lines if not line.get_label().startswith("_child")]
@@ -116,8 +127,10 @@ def test_figures_have_a_papers_width_type_and_fonts_and_one_colour_for_each_algo
     assert noted(study, "font lacks", "猫")
 
     landmark = drawn["learning_curves"].axes[2].lines[-1].get_xydata()
-    assert landmark[:, 0].tolist() == [50_000, 150_000, 200_000] and (landmark[:, 1] < -19).all()  # Pong, not yet learnt
-    assert "RL Zoo DQN" not in summary()["algorithms"] and "Huber loss" in Path("out/index.html").read_text("utf-8")
+    assert landmark[:, 0].tolist() == [50_000, 150_000, 200_000]
+    assert (landmark[:, 1] < -19).all()
+    assert "RL Zoo DQN" not in summary()["algorithms"]
+    assert "Huber loss" in Path("out/index.html").read_text("utf-8")
 
 
 def test_the_curves_of_57_games_fit_one_page():
@@ -125,8 +138,10 @@ def test_the_curves_of_57_games_fit_one_page():
         write_run(game, [(500, 1), (950, 2)], game=game)
     with matplotlib.style.context(layout.STYLE):
         name, figure = next(game_figures.draw(study_of(), styles(["dqn_atari"])))
-    assert name == "learning_curves" and len(figure.axes) == 57
-    assert figure.get_figwidth() == 6.75 and figure.get_figheight() <= 8.3
+    assert name == "learning_curves"
+    assert len(figure.axes) == 57
+    assert figure.get_figwidth() == 6.75
+    assert figure.get_figheight() <= 8.3
 
 
 def test_a_published_label_takes_its_scripts_colour():
@@ -138,5 +153,6 @@ def test_the_benchmark_runs_at_a_tiny_size():
     command = [sys.executable, "-m", "benchmarks.report_speed", "--games", "1", "--game-length", "50000"]
     command += ["--scalars", "--log-interval", "100000", "--out", Path("out").resolve()]
     printed = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout
-    assert "20 runs reported" in printed and re.search(r"\d s, [\d.]+ CPU-seconds and 0\.\d\d GB", printed)
+    assert "20 runs reported" in printed
+    assert re.search(r"\d s, [\d.]+ CPU-seconds and 0\.\d\d GB", printed)
     assert Path("out/figures/scalars_losses-td-loss.pdf").exists()

@@ -11,11 +11,10 @@ from pathlib import Path
 import matplotlib
 from matplotlib.text import Text
 from PIL import Image
-from report_support import HEADER, summary, write_run
+from report_support import HEADER, keep_figures, summary, write_run
 from torch.utils.tensorboard import SummaryWriter
 
 from mmdqn_tools.report.command import main
-from mmdqn_tools.report.figures import draw
 
 USER, HOST = "lovelace", "babbage"
 
@@ -81,18 +80,20 @@ def test_no_byte_of_a_report_names_a_path_a_user_or_a_host(tmp_path, monkeypatch
     monkeypatch.setattr(socket, "gethostname", lambda: HOST)
     assert getpass.getuser() == USER
     write_study(home)
-    drawn, figures = [], draw.draw
-    monkeypatch.setattr(draw, "draw", lambda study: (drawn.append(pair[1]) or pair for pair in figures(study)))
+    drawn = keep_figures(monkeypatch)
 
     inputs = [str(home / name) for name in ("runs", "runs/b1", "empty", "scores.csv")]
     main([*inputs, "--out", str(home / "out"), "--final-window", "200", "--scalars", "losses/td_loss", "--scale", "raw"])
 
-    assert len(summary()["algorithms"]) == 6 and HOST in capsys.readouterr().out
+    assert len(summary()["algorithms"]) == 6
+    assert HOST in capsys.readouterr().out
     for name in "other flags", "twice", "crashed", "no log", "damaged", "failed", "link", "nameless", "scores.csv":
         assert any(name in note for note in summary()["notes"]), name
     contents = {path.name: all_bytes(path) for path in Path("out").rglob("*") if path.is_file()}
     assert {Path(name).suffix for name in contents} == {".tex", ".csv", ".html", ".json", ".pdf", ".png"}
-    contents["the figures' text"] = " ".join(text.get_text() for figure in drawn for text in figure.findobj(Text)).encode()
+    assert drawn
+    for name, figure in drawn.items():
+        contents[f"the text of {name}"] = " ".join(text.get_text() for text in figure.findobj(Text)).encode()
     private = "|".join(map(re.escape, [USER, HOST, str(tmp_path.parent), tmp_path.name, matplotlib.get_data_path()]))
-    leaks = {name: found for name, data in contents.items() if (found := re.findall(f".{{0,60}}(?:{private})".encode(), data))}
-    assert not leaks
+    for name, data in contents.items():
+        assert re.findall(f".{{0,60}}(?:{private})".encode(), data) == [], name

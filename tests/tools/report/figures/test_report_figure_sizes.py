@@ -1,4 +1,4 @@
-"""A reader finds the way through the figures."""
+"""Panels keep their room beside a far longer run, and under a long legend."""
 
 import matplotlib.style
 import pytest
@@ -14,7 +14,8 @@ def test_one_game_gets_the_pages_width_and_a_close_up_if_one_run_is_far_longer(l
     with matplotlib.style.context(layout.STYLE):
         _, figure = next(game_figures.draw(study_of(), styles(["a", "b", "c"])))
         figure.draw_without_rendering()
-    assert [ax.get_xlim()[1] for ax in figure.axes] == ends and all(len(ax.lines) == 3 for ax in figure.axes)
+    assert [ax.get_xlim()[1] for ax in figure.axes] == ends
+    assert all(len(ax.lines) == 3 for ax in figure.axes)
     assert sum(ax.get_position().width for ax in figure.axes) * figure.get_figwidth() > 5
 
 
