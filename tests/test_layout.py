@@ -52,6 +52,21 @@ def test_the_tools_have_no_import_circle():
     assert import_circle(ROOT / "mmdqn_tools") == set()
 
 
+def stage_in_report(module):
+    """Data flows from lower stages to higher ones. The study and its helpers are stage 2."""
+    stages = {"result": 0, "notes": 0, "labels": 0, "read": 0, "select": 1, "figures": 3, "write": 4, "command": 5}
+    return stages.get(module.split(".")[2], 2)
+
+
+def test_no_stage_of_the_report_imports_a_later_one():
+    imports = imports_by_module(ROOT / "mmdqn_tools")
+    modules = {module for module in imports if module.startswith("mmdqn_tools.report.")}
+    assert {stage_in_report(module) for module in modules} == set(range(6))
+    for module in modules:
+        later = [name for name in imports[module] & modules if stage_in_report(name) > stage_in_report(module)]
+        assert later == [], module
+
+
 @pytest.mark.parametrize(
     "way_back",
     [

@@ -73,7 +73,13 @@ def seeds_by_measure(runs: Sequence[Result], notes: list[str]) -> dict[str, list
     return {measure: seeds for measure, seeds in found.items() if seeds}
 
 
-def lines_of(game: str, algorithm: str, runs: Sequence[Result], band: Band, notes: list[str]) -> list[pd.DataFrame]:
+def lines_of(
+    game: str,
+    algorithm: str,
+    runs: Sequence[Result],
+    band: Band,
+    notes: list[str],
+) -> list[pd.DataFrame]:
     """The points of each measure, over the seeds of one algorithm on one game."""
     lines = []
     undrawn = []

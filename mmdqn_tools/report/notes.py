@@ -1,11 +1,10 @@
 """Notes on what is left out or uneven, and their short form for the terminal."""
 
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from mmdqn_tools import grouped
-from mmdqn_tools.report.result import Result
 
 MOST_IN_FULL = 5  # more notes of one kind than this are summed up
 EXAMPLES = 3
@@ -13,8 +12,6 @@ LONGEST = 600  # characters of one note on the terminal
 
 # The kind of note that says which columns of a table are ranked. It is never shortened or folded away.
 COLUMNS = "columns"
-
-Exclusion = tuple[Result, str, str]  # a run, why it is left out, and the kind of that note
 
 
 class Note(str):
@@ -45,15 +42,6 @@ class NoteGroup(NamedTuple):
 def kind_of(note: str) -> str:
     """A plain sentence is the only one of its kind."""
     return note.kind if isinstance(note, Note) else note
-
-
-def without(results: Sequence[Result], exclusions: Iterable[Exclusion], notes: list[str]) -> list[Result]:
-    """The runs that remain. Every run that is left out gets a note."""
-    left_out = {}
-    for run, reason, kind in exclusions:
-        left_out[run] = Note(f"{run.source} is left out: {reason}.", kind)
-    notes.extend(left_out.values())
-    return [run for run in results if run not in left_out]
 
 
 def by_kind(notes: Sequence[str]) -> list[NoteGroup]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from mmdqn_tools import grouped
 from mmdqn_tools.report.notes import Note
-from mmdqn_tools.report.read.flags import A_PATH
+from mmdqn_tools.report.read.flags import A_PATH, in_words
 from mmdqn_tools.report.result import Result
 from mmdqn_tools.report.select import protocols
 
@@ -23,14 +23,6 @@ def values_of(runs: Sequence[Result]) -> Values:
             if value not in known:
                 known.append(value)
     return values
-
-
-def in_words(value: Any) -> str:
-    if value is None or isinstance(value, bool):
-        return {None: "none", True: "yes", False: "no"}[value]
-    if isinstance(value, int | float):
-        return f"{value:,.12g}"
-    return str(value)
 
 
 def cell(values: Sequence[Any]) -> Any:

@@ -46,7 +46,13 @@ class Part(NamedTuple):
     style: Styles  # of the algorithms that it shows
 
 
-def parts(name: str, table: pd.DataFrame, measures: Collection[str], most_games: int, style: Styles) -> Iterator[Part]:
+def parts(
+    name: str,
+    table: pd.DataFrame,
+    measures: Collection[str],
+    most_games: int,
+    style: Styles,
+) -> Iterator[Part]:
     table = table[table["measure"].isin(measures)]
     for page in layout.pages(name, table["game"], most_games):
         rows = table[table["game"].isin(page.games)]

@@ -57,7 +57,8 @@ def views_of(curves: Sequence[Curve], games: Sequence[str]) -> list[View]:
         last_steps = [curve.last_step for curve in curves if curve.game == game]
         usual = statistics.median_high(last_steps)
         longest = max(last_steps)
-        if len(games) == 1 and 0 < longest and usual <= longest / 2:
+        squeezes_others = 0 < longest and usual <= longest / 2
+        if len(games) == 1 and squeezes_others:
             views.append(View(game, f"{game}, the first {layout.short_number(usual)} steps", usual))
             views.append(View(game, f"{game}, all steps", longest))
         else:
@@ -84,7 +85,13 @@ def draw_curves(ax: Axes, view: View, curves: Sequence[Curve], style: Styles, ga
             layout.line_with_band(ax, in_view, line | line_weight(games), markers)
 
 
-def curve_panels(curves: Sequence[Curve], games: Sequence[str], y_label: str, style: Styles, with_zoo: bool) -> Figure:
+def curve_panels(
+    curves: Sequence[Curve],
+    games: Sequence[str],
+    y_label: str,
+    style: Styles,
+    with_zoo: bool,
+) -> Figure:
     views = views_of(curves, games)
     style = layout.only(style, [curve.algorithm for curve in curves if len(curve.points) > 0])
     zoo_views = [view for view in views if with_zoo and zoo.has_curve(view.game, view.last_step)]

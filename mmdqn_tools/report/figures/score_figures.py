@@ -40,7 +40,12 @@ def draw_intervals(ax: Axes, names: pd.Series, estimates: pd.DataFrame, style: S
     ax.tick_params(axis="y", length=0)
 
 
-def interval_panels(names: pd.Series, panels: Mapping[str, pd.DataFrame], x_label: str, style: Styles) -> Figure:
+def interval_panels(
+    names: pd.Series,
+    panels: Mapping[str, pd.DataFrame],
+    x_label: str,
+    style: Styles,
+) -> Figure:
     """`panels` holds the estimates of each panel, by its title."""
     labels = [textwrap.fill(style[name]["label"], 24) for name in names]
     fits_a_column = len(panels) == 1 and len(labels) <= layout.MOST_IN_A_COLUMN

@@ -32,7 +32,7 @@ def has_curve(game: str, last_step: float) -> bool:
 
 
 def curve_until(game: str, last_step: float) -> tuple[np.ndarray, np.ndarray]:
-    """Its steps and scores. It stops where the user's runs do, so that its later scores do not flatten theirs."""
+    """Its steps and scores. It stops where the user's runs do, as later scores would flatten theirs."""
     curve = curves()[game]
     steps = np.unique(np.minimum(curve.index, last_step))
     return steps, np.interp(steps, curve.index, curve)

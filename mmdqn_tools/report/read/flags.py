@@ -37,6 +37,14 @@ def shown(text: str) -> str:
     return A_PATH if is_path(text) else text
 
 
+def in_words(value: Any) -> str:
+    if value is None or isinstance(value, bool):
+        return {None: "none", True: "yes", False: "no"}[value]
+    if isinstance(value, int | float):
+        return f"{value:,.12g}"
+    return str(value)
+
+
 def number_or_text(text: str) -> int | float | str:
     with contextlib.suppress(ValueError):
         return int(text)

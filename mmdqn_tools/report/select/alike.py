@@ -7,9 +7,8 @@ from statistics import mode
 
 from mmdqn_tools import grouped
 from mmdqn_tools.report.notes import Note
-from mmdqn_tools.report.read.flags import shown
+from mmdqn_tools.report.read.flags import in_words, shown
 from mmdqn_tools.report.result import Result
-from mmdqn_tools.report.settings import in_words
 
 Settings = frozenset[tuple[str, str]]  # each flag with its value in words
 

@@ -48,7 +48,7 @@ def write_files(study: Study, folder: Path) -> None:
 
 
 def write_report(study: Study, out: Path) -> None:
-    """An earlier report stays whole until this one is. Then nothing of it is left to pass for a part of this one."""
+    """An earlier report stays whole until this one is, and then nothing of it is left."""
     out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".unfinished_report_", dir=out) as scratch:
         write_files(study, Path(scratch))

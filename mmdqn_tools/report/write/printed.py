@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from mmdqn_tools.report import settings
 from mmdqn_tools.report.aggregates import columns_of
 from mmdqn_tools.report.figures.choice import SIGN_TEST_GAMES, shown_aggregates
 from mmdqn_tools.report.labels import default_label
+from mmdqn_tools.report.read import flags
 from mmdqn_tools.report.study import CHANCE_COLUMNS, Study
 
 HEADINGS = {
@@ -101,7 +101,7 @@ def with_intervals(estimates: pd.DataFrame) -> list[str]:
 
 
 def score_decimals(scores: pd.Series) -> int:
-    """Enough for about four digits of a game's largest score, and more if the best would look like another."""
+    """Enough for about four digits of a game's largest score, and to tell the best from the second."""
     largest = scores.abs().max()
     if largest >= 1000:
         fewest = 0
@@ -140,7 +140,7 @@ def best_scores(means: pd.DataFrame) -> np.ndarray:
 
 
 def printed_scores(study: Study) -> Printed:
-    """Mean ± standard deviation, with the best in bold. One or two games are the columns, and more the rows."""
+    """Mean ± standard deviation, with the best in bold. Games are rows, unless there are one or two."""
     texts = score_texts(study).rename(columns=study.labels)
     is_best = best_scores(study.all_means)
     corner = "Game"
@@ -160,7 +160,7 @@ def printed_scores(study: Study) -> Printed:
 def setting_text(flag: str, value: object) -> str:
     if value is None:  # the algorithm has no such flag
         return "–"
-    text = settings.in_words(value)
+    text = flags.in_words(value)
     return default_label(text) if flag == "script" else text
 
 
