@@ -129,10 +129,21 @@ def own_wrapper_lines(script: bytes, ran: set[int]) -> set[int]:
     return numbers
 
 
+def earlier_support(source: bytes) -> set[int]:
+    """The first release has no banner, and its `train` comes last. There, only `train` is taken for the method."""
+    defined = definitions(source)
+    if "train" not in defined or "Graphed" not in defined:
+        return set()
+    if defined["train"].start < defined["Graphed"].start:
+        return set(support_lines(source))
+    all_lines = range(1, len(source.splitlines()) + 1)
+    return set(all_lines).difference(defined["train"])
+
+
 def users_lines(source: bytes, ran: set[int]) -> set[int]:
     """The edit. The support code of a copy from another release is no part of it, although it differs from ours."""
     edited = edited_lines(source)
     if is_from_this_release(source):
         return edited
-    earlier_support = set(support_lines(source)) - own_wrapper_lines(source, ran)
-    return edited - earlier_support
+    ours = earlier_support(source) - own_wrapper_lines(source, ran)
+    return edited - ours

@@ -12,14 +12,16 @@ import tyro
 
 from mmdqn_tools import runs
 from mmdqn_tools.agents import load_agent
+from mmdqn_tools.check import first_release
+from mmdqn_tools.check.first_release import is_from_the_first_release
 from mmdqn_tools.check.record import Record
 from mmdqn_tools.check.recorded_graph import optimizers_as_on_a_gpu, record_graphs
 from mmdqn_tools.check.schedule import Schedule, shorten
 from mmdqn_tools.check.watcher import Watcher
-from mmdqn_tools.scripts import code_of, import_script
+from mmdqn_tools.scripts import code_of, import_script, one_of_the_five
 from mmdqn_tools.versions import Code
 
-NEEDED = ("Args", "train", "check_args", "require", "choose_device", "Run", "Graphed")
+NEEDED = ("Args", "train", "check_args", "require", "Run", "Graphed")
 SIZES = {"num_envs", "num_steps", "num_minibatches"}  # the schedule divides by these
 FIXED = dict(track=False, save_model=True, save_every=None)  # whatever the user's flags say
 NEVER_INPUTS = ("exp_name", "env_id", "run_dir")  # even if a file has that name
@@ -58,7 +60,10 @@ def names_a_file_in(home: Path, name: str, value: Any) -> bool:
 
 def parse_flags(script: ModuleType, subject: Subject) -> Any:
     """A file that a flag names by a relative path is copied here, so that the run can read it but not change it."""
-    args = tyro.cli(script.Args, args=subject.words, prog=subject.script.name)
+    words = subject.words
+    if hasattr(script, "with_plain_switches"):  # then it takes --track=False, and so does its check
+        words = script.with_plain_switches(words)
+    args = tyro.cli(script.Args, args=words, prog=subject.script.name)
     for name, value in vars(args).items():
         if names_a_file_in(subject.home, name, value):
             copy = Path("inputs", name, Path(value).name)
@@ -84,6 +89,13 @@ def with_flags(args: Any, flags: dict[str, Any]) -> Any:
     return dataclasses.replace(args, **known)
 
 
+def name_of_gpu(script: ModuleType, args: Any) -> str | None:
+    """That on which the script would train, if any."""
+    chooser = one_of_the_five("dqn_atari") if is_from_the_first_release(script) else script
+    device = chooser.choose_device(args)
+    return torch.cuda.get_device_name() if device.type == "cuda" else None
+
+
 def plan(subject: Subject, stretch: int, reseed: int) -> Plan:
     """Fit the schedule to the user's flags, or exit if the script refuses them."""
     script = open_script(subject.script)
@@ -95,9 +107,8 @@ def plan(subject: Subject, stretch: int, reseed: int) -> Plan:
     schedule = shorten(vars(args), given, stretch, reseed)
     script.check_args(with_flags(args, schedule.flags))
 
-    device = script.choose_device(args)
-    gpu = torch.cuda.get_device_name() if device.type == "cuda" else None
-    return Plan(subject, code_of(script), schedule, args.env_id, gpu, args.cuda_graphs)
+    uses_graphs = getattr(args, "cuda_graphs", True)
+    return Plan(subject, code_of(script), schedule, args.env_id, name_of_gpu(script, args), uses_graphs)
 
 
 def train(plan: Plan, run_dir: str, graphs: bool = False, stop_at: int | None = None) -> Record:
@@ -112,7 +123,11 @@ def train(plan: Plan, run_dir: str, graphs: bool = False, stop_at: int | None = 
     args = with_flags(users_args, plan.schedule.flags | FIXED | this_run)
 
     watcher = Watcher(script)
-    script.train(args)
+    if is_from_the_first_release(script):
+        first_release.switch_graphs(script, graphs)
+        first_release.train(script, args, stop_at)
+    else:
+        script.train(args)
     if watcher.run is None:
         sys.exit("error: train returned without entering `with run.resume(...)`")
     return watcher.finish()

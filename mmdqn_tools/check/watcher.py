@@ -157,5 +157,5 @@ class Watcher:
         for graphed in self.all_graphed:
             if graphed.enabled:
                 self.note_graph(graphed)
-        self.record.paused = self.run.config["paused"]
+        self.record.paused = not self.run.config["finished"]
         return self.record

@@ -231,6 +231,23 @@ def test_a_variant_of_a_released_script_lists_its_own_lines_alone(release):
 
 
 @pytest.mark.slow
+def test_a_variant_of_the_first_release_is_paused_and_judged_too():
+    forgotten_state, _, _ = WRONG["forgotten state"]
+    rare = before("                    run.losses = update(", "if step % 250_000 == 0:", "    optimizer.state.clear()")
+    script = variant(*forgotten_state, rare, parent=released("d6fc309"))
+    _, faults = run_check(script)
+    assert list(faults) == ["resumes", "the edit"]
+    assert "after 307 steps, in what went into the replay buffer" in faults["resumes"]
+    assert unchecked(faults) == [listed(script, "optimizer.state.clear()")]
+
+
+@pytest.mark.slow
+def test_a_copy_from_the_first_release_passes():
+    _, faults = run_check(released_script("d6fc309", "mm_dqn_atari"))
+    assert not faults
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["averaged_dqn_atari", "mm_dqn_atari", "pqn_atari"])
 def test_a_copy_from_the_last_release_passes_and_holds_no_edit(name):
     _, faults = run_check(released_script("0c67956", name))

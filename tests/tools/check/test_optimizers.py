@@ -72,7 +72,7 @@ def train(script, call, more="", graphs=True):
             graphed(torch.tensor([1.0, step]))
     except NotCapturable as refusal:
         return weights, str(refusal)
-    observer.run = SimpleNamespace(parts={}, config={"paused": False})
+    observer.run = SimpleNamespace(parts={}, config={"finished": True})
     record = observer.finish()
     assert record.obstacles or record.graphs.get("update", True)
     return weights, record.obstacles.get("update")
