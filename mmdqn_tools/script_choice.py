@@ -63,9 +63,8 @@ def kept_script(weights: Path, config: runs.Config, trust_code: bool) -> ModuleT
         missing = f"{file_name} (hash {config.get('script_hash') or 'not recorded'})"
         raise UserError(f"{weights} was trained by {missing}, of which {folder} holds no copy; name it with --script")
     if not trust_code:
-        advice = (
-            f"Pass --trust-code (trust_code=True) to run that file and its modules, or name your {file_name} with --script."
-        )
+        trust = "Pass --trust-code (trust_code=True) to run that file and its modules"
+        advice = f"{trust}, or name your {file_name} with --script."
         raise UserError(f"{weights} needs the run's own code, {kept.path}. {advice}")
 
     script = open_script(kept.path)
