@@ -42,7 +42,9 @@ def test_the_five_as_shipped_hold_no_edit(name):
 
 def test_comments_and_layout_are_no_edit():
     assert LEARN in PARENT
-    assert edit_in(PARENT.replace(LEARN, LEARN.replace("(*data)", "(  # learn\n*data,\n)")).replace('"cuda"', "'cuda'")) == []
+    text = PARENT.replace(LEARN, LEARN.replace("(*data)", "(  # learn\n*data,\n)"))
+    text = text.replace('"absolute"', "'absolute'")
+    assert edit_in(text) == []
 
 
 def test_a_changed_line_is_the_whole_edit():
