@@ -23,7 +23,7 @@ $(VENV)/.installed: requirements.txt pyproject.toml
 demo: setup
 	@printf '\n%s\n\n' "1 of 2: a NEW MM-DQN agent trains on Pong for 4,000 steps, far too few to win."
 	$(BIN)/python mm_dqn_atari.py --env-id PongNoFrameskip-v4 --run-dir runs/pong-demo \
-		--total-timesteps 4000 --learning-starts 1000 --buffer-size 4000
+		--total-timesteps 4000 --exploration-fraction 0.75 --learning-starts 1000 --buffer-size 4000
 	@printf '\n%s\n\n' "2 of 2: the PRETRAINED agent plays. It is an MM-DQN that trained for 600,000 steps: see docs/results.md."
 	$(BIN)/mmdqn evaluate results/pong.cleanrl_model --env-id PongNoFrameskip-v4 \
 		--script mm_dqn_atari.py --games 1 --video runs/kept_agent.gif --video-seconds 300

@@ -34,17 +34,22 @@ Files = dict[str, bytes]  # a script and then its modules, by their paths in cod
 
 # ---- The version of some files ----------------------------------------------------------------------------------------------
 def outline(node: Any) -> Any:
-    """A syntax tree without its docstrings and its seals. Unlike ast.dump, it is the same in every version of Python."""
+    """A syntax tree as lists and dicts. Unlike ast.dump, it is the same in every version of Python."""
     match node:
-        case ast.Expr(ast.Constant(str())) | ast.Pass() | ast.Assign([ast.Name("SEALS")]):
+        case ast.Expr(value=ast.Constant(value=str())) | ast.Pass():  # a docstring, or what stands in for one
             return []
-        case ast.JoinedStr(values):  # Python 3.12 leaves empty strings in some f-strings
-            return "f", [part for part in outline(values) if part != ("Constant", {"value": ""})]
-        case ast.AST():
-            parts = {name: outline(value) for name, value in ast.iter_fields(node)}
-            return type(node).__name__, {name: part for name, part in parts.items() if part not in (None, [])}
+        case ast.Assign(targets=[ast.Name(id="SEALS")]):  # a hash cannot cover the line that states it
+            return []
+        case ast.JoinedStr(values=values):  # Python 3.12 leaves empty strings in some f-strings
+            empty_string = ("Constant", {"value": ""})
+            return "f", [part for part in outline(values) if part != empty_string]
+        case ast.AST():  # later versions of Python add fields, which are empty in code that does not use them
+            children = {name: outline(value) for name, value in ast.iter_fields(node)}
+            filled = {name: child for name, child in children.items() if child not in (None, [])}
+            return type(node).__name__, filled
         case list():
-            return [item for item in map(outline, node) if item != []]
+            items = [outline(item) for item in node]
+            return [item for item in items if item != []]
     return node
 
 

@@ -5,6 +5,7 @@ import re
 from support import ROOT, edited
 
 import dqn_atari_layernorm
+import mm_dqn_atari
 
 GUIDE = (ROOT / "docs/add-a-variant.md").read_text()
 DIFFS = [section.partition("\n")[0] for section in GUIDE.split("\n### ")[1:] if "```diff" in section]
@@ -15,8 +16,18 @@ def block(heading):
     return re.search(rf"(?s)### {heading}.*?```\w+\n(.*?)```", GUIDE)[1]
 
 
-def recipe(heading):
+def parent_of(heading):
+    return mm_dqn_atari if heading == "Change the merge" else dqn_atari_layernorm
+
+
+def replacements(heading):
+    """The old and the new text of each hunk."""
+
     def side(hunk, marks):
         return "".join(line[1:] for line in hunk.splitlines(keepends=True) if line[0] in marks)
 
-    return edited(dqn_atari_layernorm, "variant", *[(side(h, " -"), side(h, " +")) for h in block(heading).split("@@\n")])
+    return [(side(hunk, " -"), side(hunk, " +")) for hunk in block(heading).split("@@\n")]
+
+
+def recipe(heading):
+    return edited(parent_of(heading), "variant", *replacements(heading))

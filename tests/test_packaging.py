@@ -35,7 +35,8 @@ def test_requirements_pin_what_pyproject_declares():
     assert set(pins) == {requirement.name for requirement in declared}
     for requirement in declared:
         (pin,) = pins[requirement.name].specifier
-        assert pin.operator == "==" and pin.version in requirement.specifier
+        assert pin.operator == "=="
+        assert pin.version in requirement.specifier
         assert pins[requirement.name].extras == requirement.extras
 
 

@@ -388,7 +388,9 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
 cudaError_t cudaMemcpyAsync(void* destination, const void* source, size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
   Call call(__func__);
   if (state().capture.graph) {
-    if (kind != cudaMemcpyDeviceToDevice) call.report("a copy from or to the host during a capture");
+    const Allocation* on_host = allocation_at(kind == cudaMemcpyDeviceToHost ? destination : source);
+    bool is_pinned = on_host && on_host->pinned;
+    if (kind != cudaMemcpyDeviceToDevice && !is_pinned) call.report("a copy from or to unpinned memory during a capture");
     return call.enqueue(stream, {destination, source});
   }
   if (kind == cudaMemcpyDeviceToHost && bytes < PAGE) {

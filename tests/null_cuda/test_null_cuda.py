@@ -28,11 +28,16 @@ def calls_of_train(script, *changes):
 
 def assert_it_pauses_resumes_and_ends(script, **flags):
     result = calls_of_train(script, flags | dict(stop_at=1000), flags)
-    assert result.returncode == 0 and "without a CUDA graph" not in result.stderr, result.stderr
-    assert "from step 1000" in result.stdout and config("run")["finished"] and config("run")["device"] == "cuda (Null GPU)"
+    assert result.returncode == 0, result.stderr
+    assert "without a CUDA graph" not in result.stderr, result.stderr
+    assert "from step 1000" in result.stdout
+    assert config("run")["finished"]
+    assert config("run")["device"] == "cuda (Null GPU)"
     for call in json.loads(result.stdout.splitlines()[-1]):
-        assert call["replays"]["policy"] > 100 and call["replays"]["update"] > 10
-        assert call["violations"] == 0 and call["graphs"] == 0
+        assert call["replays"]["policy"] > 100
+        assert call["replays"]["update"] > 10
+        assert call["violations"] == 0
+        assert call["graphs"] == 0
         middle, late = call["memory"][len(call["memory"]) // 2 :][:2], call["memory"][-2:]
         assert 0 < max(late) <= max(middle) + 2**20
 
@@ -57,13 +62,15 @@ def test_a_value_that_changes_after_the_capture_is_named_with_its_line():
     script = edited(dqn_atari, "variant", (store, f"            args.gamma = 0.99 if global_step < 200 else 0.9\n{store}"))
     number = Path(script.__file__).read_text().splitlines().index(line) + 1
     result = calls_of_train(script, dict(stop_at=300))
-    assert result.returncode and f"line {number} of variant.py has other=0.9 " in result.stderr
+    assert result.returncode
+    assert f"line {number} of variant.py has other=0.9 " in result.stderr
 
 
 def test_the_runtime_notices_a_broken_rule():
     code = "import torch\nx = torch.ones(9, device='cuda')\nwith torch.cuda.graph(torch.cuda.CUDAGraph()): x.sum().item()"
     result = on_the_null_runtime("-c", code)
-    assert result.returncode and "NULL-CUDA VIOLATION" in result.stderr
+    assert result.returncode
+    assert "NULL-CUDA VIOLATION" in result.stderr
 
 
 def test_diagnose_merges_without_a_compiler():
@@ -83,3 +90,32 @@ print(len(memory), len(shares))
 """
     result = on_the_null_runtime("-c", code)
     assert result.stdout == "3 18\n", result.stderr
+
+
+def test_to_device_waits_for_a_copy_from_pinned_memory_and_for_no_other():
+    code = """
+import ctypes, json, torch
+from dqn_atari import to_device
+null_stats = ctypes.CDLL(None).null_stats
+null_stats.restype = ctypes.c_char_p
+ordinary, pinned = torch.ones(9), torch.ones(9).pin_memory()
+for source in (ordinary, ordinary.numpy(), pinned, pinned.numpy()):
+    before = json.loads(null_stats()).get("cudaStreamSynchronize", 0)
+    to_device(source, torch.device("cuda"))
+    print(json.loads(null_stats()).get("cudaStreamSynchronize", 0) - before)
+"""
+    result = on_the_null_runtime("-c", code)
+    assert result.stdout.split() == ["0", "0", "1", "1"], result.stderr
+
+
+def test_a_merge_leaves_triton_as_it_was():
+    code = """
+import torch
+from mm_dqn_atari import q_sensitivity
+network = torch.nn.Linear(8, 2).cuda()
+observations, actions = torch.ones(32, 8, device="cuda"), torch.zeros(32, dtype=torch.long, device="cuda")
+q_sensitivity(network, dict(network.named_parameters()), observations, actions)
+print(not hasattr(torch.backends, "python_native") or torch.backends.python_native.triton.enabled)
+"""
+    result = on_the_null_runtime("-c", code)
+    assert result.stdout == "True\n", result.stderr

@@ -181,7 +181,8 @@ def test_a_target_takes_the_newest_buffers(replay_script):
         assert torch.equal(latest["target_network"][name], latest["q_network"][name])
         if "averaged_network" in latest:  # stored at steps 64, 96 and 128
             ring = latest["averaged_network"][f"copies.{name}"]
-            assert torch.equal(ring[1], earlier["q_network"][name]) and torch.equal(ring[2], latest["q_network"][name])
+            assert torch.equal(ring[1], earlier["q_network"][name])
+            assert torch.equal(ring[2], latest["q_network"][name])
 
 
 @pytest.mark.parametrize("name", ["games", "losses", "global_step", "args", "wrappers", "device"])
@@ -206,7 +207,8 @@ def test_update_may_return_further_values():
         train(edited(dqn_atari, "variant", more), "run", total_timesteps=256),
         train(dqn_atari, "plain", total_timesteps=256),
     )
-    assert games(ours) and (ours / "episodes.csv").read_bytes() == (plain / "episodes.csv").read_bytes()
+    assert games(ours)
+    assert (ours / "episodes.csv").read_bytes() == (plain / "episodes.csv").read_bytes()
     assert scalars(ours, "losses/q_values") == scalars(plain, "losses/q_values")
 
 
@@ -214,4 +216,6 @@ def test_a_snapshot_holds_copies_of_the_weights_under_any_name_and_no_other_list
     set_up = 'parts |= dict(past=deque([copy.deepcopy(q_network.state_dict())]), log=[{"step": 1}])'
     train(with_part(set_up, "pass"), "run", total_timesteps=4, save_every=4)
     snapshot = torch.load("run/snapshots/step_000000004.pt")
-    assert "past" in snapshot and "log" not in snapshot and snapshot["games"] == 0
+    assert "past" in snapshot
+    assert "log" not in snapshot
+    assert snapshot["games"] == 0

@@ -60,7 +60,8 @@ def test_the_protocols_flags_match_stable_baselines3(game, steps, episodic_life,
     theirs = AtariWrapper(gym.make(env_id, full_action_space=full_action_space), terminal_on_life_loss=episodic_life)
     ours.reset(seed=7)
     theirs.reset(seed=7)
-    assert ours.action_space == theirs.action_space and (ours.action_space.n == 18) == full_action_space
+    assert ours.action_space == theirs.action_space
+    assert (ours.action_space.n == 18) == full_action_space
     ends, scores, lives_lost = 0, [], 0
     for action in np.random.default_rng(0).integers(ours.action_space.n, size=steps):
         lives = ale.lives()
@@ -73,7 +74,8 @@ def test_the_protocols_flags_match_stable_baselines3(game, steps, episodic_life,
             ends += 1
             ours.reset()
             theirs.reset()
-    assert 0 < len(scores) < lives_lost and ends == (lives_lost if episodic_life else len(scores))
+    assert 0 < len(scores) < lives_lost
+    assert ends == (lives_lost if episodic_life else len(scores))
 
 
 def test_a_frame_is_the_maximum_of_the_last_two_screens():
@@ -85,7 +87,8 @@ def test_a_frame_is_the_maximum_of_the_last_two_screens():
     for _ in range(30):
         *_, third, fourth = (raw.step(0)[0] for _ in range(4))
         assert (ours.step(0)[0][-1] == cv2.resize(np.maximum(third, fourth), (84, 84), interpolation=cv2.INTER_AREA)).all()
-    assert (third > fourth).any() and (third < fourth).any()
+    assert (third > fourth).any()
+    assert (third < fourth).any()
 
 
 @pytest.mark.parametrize("env_id", ["PongNoFrameskip-v4", "ALE/Pong-v5", "SurroundNoFrameskip-v4", "ALE/Surround-v5"])
@@ -136,10 +139,12 @@ def test_a_score_goes_on_where_the_games_counter_rolls_over(game, ram, rolls_ove
         env.ale.setRAM(address, value)
     while min(counter) > -5000:
         _, reward, terminated, _, info = env.step(rng.integers(env.action_space.n))
-        assert reward >= 0 and "episode" not in info
+        assert reward >= 0
+        assert "episode" not in info
         if terminated:
             env.reset()
-    assert reward == 1 and env.score == sum(counter) + rolls_over_at
+    assert reward == 1
+    assert env.score == sum(counter) + rolls_over_at
 
 
 def test_skiings_penalty_stays_negative():
@@ -147,7 +152,8 @@ def test_skiings_penalty_stays_negative():
     info = env.reset(seed=0)[1]
     while "episode" not in info:
         _, reward, _, _, info = env.step(0)
-    assert reward == -1 and -10_000 < info["episode"]["r"] < -8_000  # straight down, missing most gates
+    assert reward == -1
+    assert -10_000 < info["episode"]["r"] < -8_000  # straight down, missing most gates
 
 
 def test_games_are_cut_at_108000_frames():
@@ -163,7 +169,8 @@ def test_a_time_limit_is_no_death_and_shows_the_last_screen(monkeypatch, limit):
         stack, _, terminated, truncated, _ = env.step(0)
         if truncated:
             break
-    assert truncated and not terminated
+    assert truncated
+    assert not terminated
     assert env.unwrapped.ale.getEpisodeFrameNumber() == limit
     assert (stack[-1] != stack[-2]).any()  # the cars have moved on
 
@@ -200,7 +207,8 @@ def test_a_vector_steps_as_gymnasiums_own_does(num_envs, monkeypatch, tmp_path):
     ours.close()
     for action, result in zip(actions, results, strict=True):
         assert data_equivalence(result, theirs.step(action), exact=True)
-    assert np.any([result[2] for result in results]) and np.any([result[3] for result in results])
+    assert np.any([result[2] for result in results])
+    assert np.any([result[3] for result in results])
 
 
 def test_runs_with_different_seeds_share_no_environment_stream(tmp_path):

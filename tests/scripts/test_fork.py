@@ -66,10 +66,13 @@ def test_the_pasted_method_learns_the_true_q_values():
         assert host[network](torch.eye(3)).flatten().tolist() == pytest.approx([0, 0.25, 0, 0.5, 0, 1], abs=0.02)
     shares = [share for _, share in scalars("logs", "merge/older_share")]
     assert host["target_network"].steps == 1500
-    assert len(host["memory"]) == 10 and shares[0] == 0 and min(shares[1:]) > 0
+    assert len(host["memory"]) == 10
+    assert shares[0] == 0
+    assert min(shares[1:]) > 0
     assert not torch.equal(host["target_network"][0].weight, host["q_network"][0].weight)
 
 
 def test_the_readme_quotes_the_script():
     quoted = re.search(r"(?s)```python\n(.*?)```", (ROOT / "README.md").read_text())[1]
-    assert "def update_target" in quoted and textwrap.indent(quoted, "    ") in (ROOT / "mm_dqn_atari.py").read_text()
+    assert "def update_target" in quoted
+    assert textwrap.indent(quoted, "    ") in (ROOT / "mm_dqn_atari.py").read_text()

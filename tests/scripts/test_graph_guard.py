@@ -69,7 +69,8 @@ def test_calls_that_a_graph_cannot_repeat_run_directly(case, flags, capsys):
     script = variant(**edit)
     graphed = train(script, "graphed", **flags)
     (line,) = capsys.readouterr().err.splitlines()
-    assert line.startswith("update runs without a CUDA graph") and cause in line
+    assert line.startswith("update runs without a CUDA graph")
+    assert cause in line
     assert same_weights(graphed, train(script, "direct", cuda_graphs=False, **flags))
 
 
@@ -79,7 +80,8 @@ def test_a_later_change_stops_the_run_before_it_writes_a_model(case, flags):
     with pytest.raises(SystemExit, match="update has changed since its CUDA graph was captured") as refusal:
         train(variant(**edit), "run", **flags)
     assert cause in str(refusal.value)
-    assert not list(Path("run").glob("*.cleanrl_model")) and not config("run")["finished"]
+    assert not list(Path("run").glob("*.cleanrl_model"))
+    assert not config("run")["finished"]
 
 
 @pytest.mark.parametrize("saving", [dict(stop_at=56), dict(save_every=56), dict(checkpoint_minutes=1e-9)], ids=str)
@@ -113,7 +115,18 @@ def test_a_change_is_named_with_the_line_of_the_script(flags):
 
 
 def test_an_optimiser_with_foreach_keeps_its_graph(flags, capsys):
-    train(edited(dqn_atari, "variant", ("fused=True", "foreach=True")), "run", **flags)
+    train(edited(dqn_atari, "variant", ("fused=True,", "foreach=True,")), "run", **flags)
+    assert not capsys.readouterr().err
+
+
+def test_an_optimiser_that_is_not_capturable_is_told_the_cure(flags, capsys):
+    ours = 'Adam(q_network.parameters(), args.learning_rate, fused=True, capturable=device.type == "cuda")'
+    plain = "AdamW(q_network.parameters(), args.learning_rate)"
+    train(edited(dqn_atari, "variant", (ours, plain)), "plain", **flags)
+    (line,) = capsys.readouterr().err.splitlines()
+    assert 'Give it capturable=device.type == "cuda", and fused=True' in line
+    cured = plain.replace("_rate)", '_rate, capturable=device.type == "cuda")')
+    train(edited(dqn_atari, "variant", (ours, cured)), "cured", **flags)
     assert not capsys.readouterr().err
 
 

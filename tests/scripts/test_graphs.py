@@ -35,7 +35,8 @@ def test_recorded_training_equals_direct_training(distinct_script, monkeypatch, 
     direct = train(script, "direct")
     replays = record_graphs(monkeypatch)
     assert same_weights(direct, train_with_a_stop(script, monkeypatch))
-    assert len(replays) > 30 and "without a CUDA graph" not in capsys.readouterr().err
+    assert len(replays) > 30
+    assert "without a CUDA graph" not in capsys.readouterr().err
 
 
 def test_graphs_can_be_turned_off_between_starts(monkeypatch):

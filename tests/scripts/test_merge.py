@@ -82,7 +82,8 @@ def test_merge_properties(seed, size, prior, relative):
     heavy = mm.merge_parameters(copies, weights, 1e9, relative)
     for name, newest in copies[-1].items():
         values = torch.stack([params[name] for params in copies])
-        assert (values.amin(0) - 1e-6 <= merged[name]).all() and (merged[name] <= values.amax(0) + 1e-6).all()
+        assert (values.amin(0) - 1e-6 <= merged[name]).all()
+        assert (merged[name] <= values.amax(0) + 1e-6).all()
         assert torch.equal(identical[name], copies[0][name])
         torch.testing.assert_close(heavy[name], newest)
         insensitive = sum(weight[name] for weight in weights) == 0
@@ -122,13 +123,15 @@ def test_the_newest_copys_sensitivity_is_measured_once(monkeypatch):
     monkeypatch.setattr(mm, "q_sensitivity", lambda *inputs: measured.append(inputs[1]) or measure(*inputs))
     memory = [params_of(mlp(seed)) for seed in range(4)]
     mm.merge_memory(mlp(0), memory, torch.randn(5, 3).double(), mm.Args(merge_weighting="newest"))
-    assert len(measured) == 1 and measured[0] is memory[-1]
+    assert len(measured) == 1
+    assert measured[0] is memory[-1]
 
 
 def test_without_observations_the_target_is_the_newest_copy():
     memory = [params_of(mlp(seed)) for seed in range(2)]
     merged, share = mm.merge_memory(mlp(0), memory, torch.empty(0, 3), mm.Args())
-    assert merged is memory[-1] and share == 0
+    assert merged is memory[-1]
+    assert share == 0
 
 
 def test_training_merges_a_rolling_memory_on_non_terminal_next_observations(monkeypatch):

@@ -58,7 +58,8 @@ def test_the_initial_weights(script):
             torch.testing.assert_close(rows @ rows.T, 2 * torch.eye(len(rows)), rtol=0, atol=1e-4)
             assert not layer.bias.any()
         else:
-            assert rows.abs().max().item() == pytest.approx(rows.shape[1] ** -0.5, rel=0.01) and layer.bias.all()
+            assert rows.abs().max().item() == pytest.approx(rows.shape[1] ** -0.5, rel=0.01)
+            assert layer.bias.all()
 
 
 @pytest.fixture
@@ -108,7 +109,8 @@ def test_training_equals_a_plain_loop(script, tau, double_precision):
         transitions.append((state, action, reward, following, done))
         state = env.reset()[0] if done else following
 
-    assert updates == 10 and terminal_samples > 0
+    assert updates == 10
+    assert terminal_samples > 0
     for ours, plain, start in zip(trained.values(), online, initial, strict=True):
         torch.testing.assert_close(ours, plain.detach(), rtol=0, atol=1e-9)
         assert (plain - start).abs().max() > 1e-4

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import tarfile
 from collections import Counter
 from pathlib import Path
 
@@ -9,13 +10,14 @@ import numpy as np
 import pytest
 import torch
 from check_support import run_check
-from recipes import DIFFS, RECIPE_FLAGS, block, recipe
+from recipes import DIFFS, RECIPE_FLAGS, block, parent_of, recipe, replacements
 from scipy.stats import chisquare
-from support import assert_a_pause_changes_nothing, same_weights, scalars, train, weights
+from support import ROOT, assert_a_pause_changes_nothing, same_weights, scalars, train, weights
 from test_learning import TwoRooms
 from test_replay_buffer import CPU, fill
 
 import dqn_atari_layernorm
+import mm_dqn_atari
 from mmdqn_tools.agents import load_agent
 
 SHORT = dict(total_timesteps=80)
@@ -54,7 +56,8 @@ def test_the_logged_lag_is_that_of_the_soft_target():
     assert (script.Args.target_network_frequency, script.Args.tau) == (1, 0.001)
     flags = dict(total_timesteps=100, learning_starts=80, target_network_frequency=1)
     [(step, lag)] = scalars(train(script, "soft", **flags), "losses/target_lag")
-    assert step == 100 and abs(lag) > 1e-3
+    assert step == 100
+    assert abs(lag) > 1e-3
     assert scalars(train(script, "hard", tau=1.0, **flags), "losses/target_lag") == [(100, 0)]
 
 
@@ -69,7 +72,8 @@ def test_n_step_returns_equal_a_worked_case():
     assert set(batch[1].tolist()) == set(expected)
     for obs, first, total, next_obs, discount in zip(*batch, strict=True):
         worked_total, last, worked_discount = expected[first.item()]
-        assert (total, discount) == (worked_total, worked_discount) and obs[:, 0, 0].tolist() == naive[first.item()][1]
+        assert (total, discount) == (worked_total, worked_discount)
+        assert obs[:, 0, 0].tolist() == naive[first.item()][1]
         assert not discount or next_obs[:, 0, 0].tolist() == naive[last][2]
 
 
@@ -107,11 +111,32 @@ def test_c51_learns_the_true_q_values_and_the_tools_open_it(monkeypatch):
     assert q_values.numpy() == pytest.approx(TwoRooms.Q, abs=0.1)
 
 
+def test_the_smoothed_merge_continues_exactly_and_is_ours_without_decay():
+    script = recipe("Change the merge")
+    flags = dict(total_timesteps=96, target_network_frequency=8, recency_prior=0.0)
+    unbroken = assert_a_pause_changes_nothing(script, stop_at=60, **flags)
+    ours = train(mm_dqn_atari, "ours", **flags)
+    assert not same_weights(unbroken, ours)
+    assert same_weights(train(script, "no decay", sensitivity_decay=0.0, **flags), ours)
+
+
+def test_the_smoothed_merge_equals_a_worked_case():
+    """Q = w x, so a sensitivity is x². The older copy has measured 1 before, and both now measure 9."""
+    script = recipe("Change the merge")
+    memory = [{"weight": torch.tensor([[value]])} for value in (2.0, 6.0)]
+    averages = [{"weight": torch.tensor([[1.0]])}, {}]
+    args = script.Args(sensitivity_decay=0.75, recency_prior=0.0)
+    merged, older_share = script.merge_memory(torch.nn.Linear(1, 1, bias=False), memory, torch.tensor([[3.0]]), args, averages)
+    assert [average["weight"].item() for average in averages] == [3, 9]
+    assert (merged["weight"].item(), older_share) == (5, 0.25)
+
+
 def test_a_model_loads_in_ones_own_code():
     run = train(dqn_atari_layernorm, "runs/breakout", total_timesteps=40)
     names = {}
     exec(block("Load a trained model"), names)
-    assert names["q_values"].shape == (1, 4) and names["obs"].shape == (4, 84, 84)
+    assert names["q_values"].shape == (1, 4)
+    assert names["obs"].shape == (4, 84, 84)
     torch.testing.assert_close(dict(names["agent"].network.state_dict()), weights(run))
 
 
@@ -121,7 +146,8 @@ def test_a_reset_gives_new_weights_and_a_new_optimiser_and_survives_a_pause():
     before = torch.load(train(script, "run", stop_at=63, reset_frequency=64) / "checkpoint.pt")
     after = torch.load(train(script, "run", stop_at=64, reset_frequency=64) / "checkpoint.pt")
     old, new = (saved["q_network"]["network.0.weight"].flatten() for saved in (before, after))
-    assert abs(np.corrcoef(old, new)[0, 1]) < 0.1 and after["target_network"]["network.0.weight"].flatten().allclose(new)
+    assert abs(np.corrcoef(old, new)[0, 1]) < 0.1
+    assert after["target_network"]["network.0.weight"].flatten().allclose(new)
     assert before["optimizer"]["state"][0]["step"] == 3
     assert not any(value.any() for moments in after["optimizer"]["state"].values() for value in moments.values())
 
@@ -135,4 +161,20 @@ def test_a_later_fix_is_merged_into_a_users_copy():
     expected = variant.read_text().replace(*fix)
     parent.write_text(parent.read_text().replace(*fix))
     subprocess.run(f"{commit}\n{block('Carry later fixes into your copy')}", shell=True, check=True)
-    assert variant.read_text() == expected and fix[1] in expected
+    assert variant.read_text() == expected
+    assert fix[1] in expected
+
+
+@pytest.mark.parametrize("heading", DIFFS)
+def test_a_recipe_that_was_applied_to_the_previous_release_takes_todays_changes_without_a_conflict(heading):
+    parent = Path(parent_of(heading).__file__)
+    with tarfile.open(ROOT / "tests/fixtures/format_3.tar.xz") as archive:
+        member = next(member for member in archive if member.name.endswith(f"/{parent.name}"))
+        text = archive.extractfile(member).read().decode()
+    Path("parent.old").write_text(text)
+    for old, new in replacements(heading):
+        assert text.count(old) == 1, old
+        text = text.replace(old, new)
+    Path("mine.py").write_text(text)
+    subprocess.run(["git", "merge-file", "mine.py", "parent.old", parent], check=True)
+    assert Path("mine.py").read_text() == Path(recipe(heading).__file__).read_text()

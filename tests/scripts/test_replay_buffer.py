@@ -81,7 +81,9 @@ def test_a_buffer_of_several_chunks_is_restored(tmp_path):
     saved.steps["action"], saved.count = np.arange(12_000).reshape(-1, 3), 5000
     torch.save(saved.state_dict(), tmp_path / "buffer.pt")
     restored.load_state_dict(torch.load(tmp_path / "buffer.pt", weights_only=True))
-    assert torch.equal(restored.frames, saved.frames) and (restored.steps == saved.steps).all() and restored.count == 5000
+    assert torch.equal(restored.frames, saved.frames)
+    assert (restored.steps == saved.steps).all()
+    assert restored.count == 5000
 
 
 def test_a_small_gpu_leaves_the_buffer_on_the_host(monkeypatch, capsys):

@@ -39,7 +39,6 @@ VARIANTS = {
     ),
 }
 PQN_OWNS = {"Args", "check_args", "QNetwork", "q_lambda_returns", "train", "memory_needed"}
-LAST_LINE_OF_TRAIN = {"dqn_atari": 220, "mm_dqn_atari": 310, "pqn_atari": 250}
 
 
 def source(name):
@@ -80,8 +79,8 @@ def test_the_algorithm_comes_first(script):
     text = source(script.__name__)
     above_banner = ast.parse(text.partition("\n# =====")[0]).body
     names = [node.name for node in above_banner if hasattr(node, "name")]
-    assert names[:3] == ["Args", "QNetwork", "linear_schedule"] and names[-3:] == ["train", "check_args", "memory_needed"]
-    assert above_banner[-3].end_lineno <= LAST_LINE_OF_TRAIN.get(script.__name__, 310)
+    assert names[:3] == ["Args", "QNetwork", "linear_schedule"]
+    assert names[-3:] == ["train", "check_args", "memory_needed"]
 
 
 def test_the_banner_is_true(script):

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
+import tyro
 from support import SCRIPTS, command, config, contents, small_flags, train
 
 import dqn_atari
@@ -54,7 +55,9 @@ def test_a_bad_value_is_named_and_leaves_no_folder(script, name):
 
 def test_a_mistyped_game_gets_one_line_with_the_nearest_name():
     result = subprocess.run(command(dqn_atari, "run", env_id="BrekoutNoFrameskip-v4"), capture_output=True, text=True)
-    assert result.returncode == 1 and result.stderr.count("\n") == 1 and "BreakoutNoFrameskip-v4" in result.stderr
+    assert result.returncode == 1
+    assert result.stderr.count("\n") == 1
+    assert "BreakoutNoFrameskip-v4" in result.stderr
 
 
 @pytest.mark.parametrize(
@@ -99,6 +102,53 @@ def test_a_run_that_never_learns_gets_a_warning(replay_script, capsys):
     assert not capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    "flags, floor",
+    [
+        (dict(total_timesteps=500_000), "50,000"),
+        (dict(total_timesteps=800_000), "80,000"),
+        (dict(total_timesteps=800_100), None),
+        (dict(total_timesteps=500_000, learning_starts=4000), None),
+        (dict(total_timesteps=500_000, start_e=0.1, end_e=0.1), None),  # there is no schedule
+        (dict(total_timesteps=500_000, exploration_fraction=0.0), None),
+    ],
+)
+def test_an_epsilon_that_ends_before_learning_starts_gets_a_warning(replay_script, flags, floor, capsys):
+    replay_script.check_args(replay_script.Args(**flags))
+    warning = capsys.readouterr().err
+    if floor is None:
+        assert not warning
+    else:
+        assert re.fullmatch(rf"warning: .* at step {floor}, .*--exploration-fraction.*--learning-starts.*\n", warning)
+
+
+@pytest.mark.parametrize(
+    "words, expected",
+    [
+        ("--episodic_life=False", dict(episodic_life=False)),
+        ("--episodic-life false --seed 3", dict(episodic_life=False, seed=3)),
+        ("--track True --cuda=FALSE", dict(track=True, cuda=False)),
+        ("--track --no-cuda --capture_video", dict(track=True, cuda=False, capture_video=True)),
+        ("--track --no-track", dict(track=False)),
+        ("--exp-name True --run_dir=a_b=False", dict(exp_name="True", run_dir="a_b=False")),
+    ],
+)
+def test_a_switch_takes_true_or_false(words, expected):
+    args = tyro.cli(dqn_atari.Args, args=dqn_atari.with_plain_switches(words.split()))
+    assert args == dqn_atari.Args(**expected)
+
+
+@pytest.mark.parametrize("words", ["--track=maybe", "--track="])
+def test_a_switch_with_another_value_is_named(words):
+    with pytest.raises(SystemExit, match="error: --track must be True or False"):
+        dqn_atari.with_plain_switches(words.split())
+
+
+def test_the_command_line_takes_a_switch_as_a_wandb_agent_writes_it():
+    subprocess.run([*command(dqn_atari, "run", total_timesteps=8), "--episodic_life=False"], check=True)
+    assert config("run")["args"]["episodic_life"] is False
+
+
 def test_learning_may_start_at_once():
     assert train(dqn_atari, "run", learning_starts=0, train_frequency=1, total_timesteps=8).exists()
 
@@ -123,7 +173,8 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(scri
     with pytest.raises(SystemExit, match="non-finite"):
         train(script, "run")
     checkpoint = torch.load("run/checkpoint.pt", weights_only=True)
-    assert checkpoint["global_step"] == 56 and all(value.abs().max() < 10 for value in checkpoint["q_network"].values())
+    assert checkpoint["global_step"] == 56
+    assert all(value.abs().max() < 10 for value in checkpoint["q_network"].values())
     assert not list(Path("run").glob("*.cleanrl_model"))
 
 

@@ -2,12 +2,15 @@
 
 import errno
 import os
+import resource
+import signal
 import zipfile
 from pathlib import Path
 
 import pytest
+import torch
 import zstandard
-from support import config, contents, same_weights, train
+from support import config, contents, games, limit_frames, same_weights, scalars, train
 
 import dqn_atari
 from mmdqn_tools import runs
@@ -34,7 +37,9 @@ def failing(monkeypatch, name, times, number=errno.EIO):
 def test_a_passing_error_or_a_lost_progress_file_ends_no_run(name, times, monkeypatch):
     unbroken, failures = train(dqn_atari, "unbroken", **SHORT), failing(monkeypatch, name, times)
     train(dqn_atari, "run", stop_at=40, **SHORT)
-    assert same_weights(train(dqn_atari, "run", **SHORT), unbroken) and failures and not list(Path("run").glob("*.partial"))
+    assert same_weights(train(dqn_atari, "run", **SHORT), unbroken)
+    assert failures
+    assert not list(Path("run").glob("*.partial"))
 
 
 def test_an_error_that_stays_ends_the_run_in_one_line_and_keeps_the_checkpoint(monkeypatch):
@@ -42,7 +47,8 @@ def test_an_error_that_stays_ends_the_run_in_one_line_and_keeps_the_checkpoint(m
     failing(monkeypatch, "checkpoint.pt", 99, errno.ENOSPC)
     with pytest.raises(SystemExit, match="^error: cannot write run/checkpoint.pt: .*No space left.*$"):
         train(dqn_atari, "run", stop_at=16)
-    assert Path("run/checkpoint.pt").read_bytes() == checkpoint and "No space left" in runs.failure(Path("run"))
+    assert Path("run/checkpoint.pt").read_bytes() == checkpoint
+    assert "No space left" in runs.failure(Path("run"))
 
 
 @pytest.mark.parametrize("number", [errno.EINVAL, errno.ENOTSUP])
@@ -104,4 +110,65 @@ def test_a_disk_with_no_room_at_all_is_named(monkeypatch):
     monkeypatch.setattr(dqn_atari.time, "sleep", lambda _: None)
     monkeypatch.setattr(dqn_atari, "open", lambda *_, **__: open("/dev/full", "w+b"), raising=False)
     with pytest.raises(SystemExit, match="cannot write run/checkpoint.pt: .*No space left on device"):
-        run.write(run.checkpoint, lambda file: dqn_atari.write_checkpoint({"weights": bytes(10**5)}, [], file))
+        run.folder.write(run.checkpoint, lambda file: dqn_atari.write_checkpoint({"weights": bytes(10**5)}, [], file))
+
+
+@pytest.fixture
+def largest_file():
+    """A function that limits the size of every file. The kernel then cuts a write short, as on a full disk."""
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    usual_handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    yield lambda size: resource.setrlimit(resource.RLIMIT_FSIZE, (size or usual[0], usual[1]))
+    resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    signal.signal(signal.SIGXFSZ, usual_handler)
+
+
+@pytest.mark.parametrize("pattern, room", [("events.*", 5), ("events.*", 30), ("episodes.csv", 3)])
+def test_a_disk_that_is_full_for_a_while_tears_no_log(pattern, room, largest_file, monkeypatch):
+    """From step 100 to 300, the log has room for only a part of one more record."""
+    limit_frames(monkeypatch, "Freeway", 200)
+    log_step = dqn_atari.Run.log_step
+    seen = {}
+
+    def fill_the_disk(run, infos):
+        log_step(run, infos)
+        run.writer.flush()
+        (path,) = run.dir.glob(pattern)
+        if run.global_step == 100:
+            seen["limit"] = path.stat().st_size + room
+            largest_file(seen["limit"])
+        if run.global_step == 300:
+            largest_file(None)
+            seen["size when full"] = path.stat().st_size
+        if run.global_step == 400:
+            seen["episodes"] = games(run.dir)  # before the end of the run writes the file anew
+
+    monkeypatch.setattr(dqn_atari.Run, "log_step", fill_the_disk)
+    run = train(dqn_atari, "run", env_id="FreewayNoFrameskip-v4", total_timesteps=400, learning_starts=400)
+    assert seen["size when full"] == seen["limit"]
+    assert len(games(run)) >= 8
+    assert seen["episodes"] == games(run)
+    assert scalars(run, "charts/episodic_return") == [(step, score) for step, score, _ in games(run)]
+    assert [step for step, _ in scalars(run, "charts/epsilon")] == [100, 200, 300, 400]
+
+
+def test_a_run_whose_first_checkpoint_fails_after_its_first_snapshot_starts_over(monkeypatch):
+    flags = dict(total_timesteps=48, save_every=16)
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="cannot write run/checkpoint.pt"):
+        failing(patch, "checkpoint.pt", 99, errno.ENOSPC)
+        train(dqn_atari, "run", **flags)
+    assert len(list(Path("run").glob("snapshots/*"))) == 1
+
+    run = train(dqn_atari, "run", **flags | dict(save_every=24))
+    snapshots = [torch.load(path) for path in sorted(run.glob("snapshots/*"))]
+    assert [(each["global_step"], each["id"]) for each in snapshots] == [(24, config(run)["id"]), (48, config(run)["id"])]
+    assert same_weights(run, train(dqn_atari, "unbroken", **flags))
+
+
+def test_hidden_files_of_other_programs_stop_no_run():
+    hidden = [Path("run/snapshots/.DS_Store"), Path("run/snapshots/._step_000000008.pt"), Path("run/._events.out.tfevents.1")]
+    Path("run/snapshots").mkdir(parents=True)
+    for path in hidden:
+        path.write_text("a Mac's")
+    assert config(train(dqn_atari, "run", total_timesteps=8))["finished"]
+    assert all(path.read_text() == "a Mac's" for path in hidden)

@@ -33,14 +33,18 @@ def test_changed_code_is_refused_and_the_printed_command_continues_with_the_old(
     write({"layers.py": "SCALE = 1.0\n"})
     before = contents("my run")
     refusal = subprocess.run(command(script, "my run", total_timesteps=64), capture_output=True, text=True)
-    assert refusal.returncode == 1 and "--accept-code-change" in refusal.stderr and contents("my run") == before
+    assert refusal.returncode == 1
+    assert "--accept-code-change" in refusal.stderr
+    assert contents("my run") == before
 
     shown = subprocess.run(shlex.split(refusal.stderr.splitlines()[3]), capture_output=True, text=True)
-    assert "< SCALE = 255.0" in shown.stdout and "> SCALE = 1.0" in shown.stdout
+    assert "< SCALE = 255.0" in shown.stdout
+    assert "> SCALE = 1.0" in shown.stdout
     python, *words = shlex.split(refusal.stderr.splitlines()[1])
     subprocess.run([sys.executable, *words], check=True)
     assert same_weights("my run", train(dqn_atari, "unbroken", total_timesteps=64))
-    assert python == "python" and not config("my run")["earlier_setups"]
+    assert python == "python"
+    assert not config("my run")["earlier_setups"]
 
 
 def test_an_accepted_change_is_recorded_and_both_versions_are_kept():
@@ -61,7 +65,8 @@ def test_other_packages_and_threads_are_recorded(monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: 8)
     latest = config(train(dqn_atari, "run", stop_at=24))
     setups = [(each["versions"]["numpy"], each["threads"], each["until_step"]) for each in latest["earlier_setups"]]
-    assert setups == [(first["versions"]["numpy"], 1, 8), ("9.9", 1, 16)] and latest["threads"] == 8
+    assert setups == [(first["versions"]["numpy"], 1, 8), ("9.9", 1, 16)]
+    assert latest["threads"] == 8
 
 
 def test_a_released_run_does_not_continue_under_an_edited_script():
@@ -125,20 +130,23 @@ def test_code_that_is_edited_while_python_loads_it_does_not_train(victim):
 def test_a_comment_stops_no_run_and_an_edit_stops_even_a_finished_one():
     train(edited(dqn_atari, "variant", LOSS), "run", stop_at=8, total_timesteps=16)
     train(edited(dqn_atari, "variant", LOSS, ("# Step and store.", "# Step.")), "run", total_timesteps=16)
-    assert config("run")["finished"] and config("run")["training_version"] is None
+    assert config("run")["finished"]
+    assert config("run")["training_version"] is None
     with pytest.raises(SystemExit, match="the code has changed"):
         train(edited(dqn_atari, "variant"), "run", total_timesteps=16)
 
 
-def test_a_run_that_starts_over_has_a_new_id_and_inherits_no_snapshot():
+def test_a_run_that_starts_over_has_a_new_id_and_leaves_the_snapshots_of_other_runs_alone():
     script = edited(dqn_atari, "variant", ("run.log_step(infos)", "run.log_step(infos) or 1 / (global_step - 5)"))
     ids = set()
     for _ in range(2):
         with pytest.raises(ZeroDivisionError):
             train(script, "run")
         ids.add(config("run")["id"])
-    assert len(ids) == 2 and len(list(Path("run").glob("*tfevents*"))) == 1
-    write({"run/snapshots/step_000000004.pt": "of the earlier attempt"})
+    assert len(ids) == 2
+    assert len(list(Path("run").glob("*tfevents*"))) == 1
+    train(dqn_atari, "other", total_timesteps=4, save_every=4)
+    Path("other/snapshots").rename("run/snapshots")
     with pytest.raises(SystemExit, match="holds run/snapshots/step_000000004.pt"):
         train(script, "run")
 
@@ -167,7 +175,8 @@ def test_a_process_that_has_been_displaced_writes_nothing_more(next_write, monke
     monkeypatch.setattr(dqn_atari.Run, "log_step", displace)
     with pytest.raises(SystemExit, match="another process has taken over run"):
         train(dqn_atari, "run", total_timesteps=400, **next_write)
-    assert files() == theirs and config("run")["global_step"] == 16
+    assert files() == theirs
+    assert config("run")["global_step"] == 16
 
 
 def test_output_to_a_file_gets_a_line_every_minute(monkeypatch, capsys):
@@ -184,13 +193,15 @@ def test_output_to_a_file_gets_a_line_every_minute(monkeypatch, capsys):
     run = train(dqn_atari, "run", total_timesteps=500, learning_starts=480)
     lines = capsys.readouterr().out.splitlines()[1:-1]
     scores = [score for step, score, _ in games(run) if step <= 400]
-    assert len(lines) == 2 and lines[0].startswith("step 200: 2 steps/s")
+    assert len(lines) == 2
+    assert lines[0].startswith("step 200: 2 steps/s")
     assert (
         lines[1]
         == f"step 400: 2 steps/s, mean return {sum(scores) / len(scores):.2f} over the last {len(scores)} episodes, 00:50 left"
     )
     assert [seen[250][key] for key in ("running", "global_step", "last_step")] == [True, 200, 500]
-    assert not runs.read_progress(run)["running"] and runs.failure(run) is None
+    assert not runs.read_progress(run)["running"]
+    assert runs.failure(run) is None
 
 
 def test_a_crash_records_its_cause():

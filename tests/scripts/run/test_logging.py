@@ -37,7 +37,8 @@ def referee(monkeypatch):
 @pytest.mark.parametrize("script", [dqn_atari, pqn_atari], ids=["dqn", "pqn"])
 def test_logs_the_raw_score_of_each_whole_game(script, referee):
     run = train(script, "run", env_id="QbertNoFrameskip-v4", total_timesteps=800, **NO_LEARNING)
-    assert len(referee) >= 2 and max(referee) >= 50  # Qbert pays 25 at a time, over four lives
+    assert len(referee) >= 2
+    assert max(referee) >= 50  # Qbert pays 25 at a time, over four lives
     assert [score for _, score, _ in games(run)] == referee
     assert scalars(run, "charts/episodic_return") == [(step, score) for step, score, _ in games(run)]
 
@@ -47,7 +48,8 @@ def test_games_cut_by_the_limit_are_logged_apart_and_in_steps(script, referee, m
     run = train(script, "run", env_id="PongNoFrameskip-v4", total_timesteps=160, **NO_LEARNING)
     (end1, score1, length1), (end2, score2, length2) = games(run)
     assert [score1, score2] == referee == [-1, -1]
-    assert (length1, length2) == (end1, end2 - end1) and 65 <= length1 <= 75
+    assert (length1, length2) == (end1, end2 - end1)
+    assert 65 <= length1 <= 75
     assert scalars(run, "charts/episodic_length") == [(end1, length1), (end2, length2)]
 
 
@@ -94,7 +96,8 @@ def test_a_script_copied_alone_makes_the_documented_folder(script):
     (run,) = Path("runs").glob(f"ALE_Breakout-v5__{script.__name__}__1__*")
     config = json.loads((run / "config.json").read_text())
     assert (config["format_version"], config["script"], config["finished"]) == (3, script.__name__, True)
-    assert config["args"]["env_id"] == "ALE/Breakout-v5" and "ale-py" in config["versions"]
+    assert config["args"]["env_id"] == "ALE/Breakout-v5"
+    assert "ale-py" in config["versions"]
     assert (run / "episodes.csv").read_text().startswith("global_step,episodic_return,episodic_length,q_value\n")
     assert all(scalars(run, tag) for tag in ("charts/SPS", "losses/td_loss", "losses/q_values"))
     assert weights(run)["network.0.weight"].shape == (32, 4, 8, 8)
@@ -105,4 +108,5 @@ def test_tensorboards_text_tab_shows_the_flags_as_text():
     run = train(dqn_atari, "run", total_timesteps=8, exp_name="a|<b>")
     (event,) = EventAccumulator(str(run)).Reload().Tensors("hyperparameters/text_summary")
     rows = event.tensor_proto.string_val[0].decode().splitlines()
-    assert len(rows) == 2 + len(vars(dqn_atari.Args())) and {"|gamma|0.99|", "|exp_name|a&#124;&#60;b>|"} < set(rows)
+    assert len(rows) == 2 + len(vars(dqn_atari.Args()))
+    assert {"|gamma|0.99|", "|exp_name|a&#124;&#60;b>|"} < set(rows)

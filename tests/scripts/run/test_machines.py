@@ -60,19 +60,21 @@ def test_on_a_gpu_pytorch_gets_one_thread_unless_told_otherwise(variable, thread
     calls = []
     monkeypatch.setattr(torch, "set_num_threads", calls.append)
     monkeypatch.setenv("OMP_NUM_THREADS", variable) if variable else monkeypatch.delenv("OMP_NUM_THREADS")
-    assert dqn_atari.choose_device(dqn_atari.Args(cuda=False)) == CPU and not calls
+    assert dqn_atari.choose_device(dqn_atari.Args(cuda=False)) == CPU
+    assert not calls
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch, "ones", lambda size, device: torch.zeros(size))
-    assert dqn_atari.choose_device(dqn_atari.Args()) == GPU and calls == threads
+    assert dqn_atari.choose_device(dqn_atari.Args()) == GPU
+    assert calls == threads
 
 
 @pytest.mark.parametrize(
     "script, flags, needed",
     [
-        (dqn_atari, {}, r"7\.8.*buffer-size"),
-        (mm_dqn_atari, dict(buffer_size=1000, memory_size=100), r"5\.1.*memory-size"),
-        (averaged_dqn_atari, dict(buffer_size=1000, memory_size=200), r"3\.6.*memory-size"),
-        (pqn_atari, dict(num_steps=10**4), r"19\.9.*num-(steps|envs)"),
+        (dqn_atari, {}, r"7\.8.*Lower --buffer-size or --num-envs"),
+        (mm_dqn_atari, dict(buffer_size=1000, memory_size=100), r"5\.1.*Lower --buffer-size or --memory-size or --num-envs"),
+        (averaged_dqn_atari, dict(buffer_size=1000, memory_size=200), r"3\.6.*--memory-size or --num-envs"),
+        (pqn_atari, dict(num_steps=10**4), r"19\.9.*Lower --num-steps or --num-envs"),
         (pqn_atari, dict(num_envs=500, num_steps=4), r"26\.2.*num-envs"),
     ],
 )
@@ -144,7 +146,7 @@ def test_without_locks_the_run_goes_on(number, monkeypatch, capsys):
         raise OSError(number, os.strerror(number))
 
     monkeypatch.setattr(fcntl, "lockf", refuse)
-    assert config(train(dqn_atari, "run", total_timesteps=40))["finished"]
+    assert config(train(dqn_atari, "run", total_timesteps=48))["finished"]
     assert not capsys.readouterr().err
 
 

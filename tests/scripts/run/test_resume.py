@@ -36,10 +36,10 @@ def train_until(name, folder, flags, step, number, save_at, mid_write):
 
     def watch(run):
         if run.global_step == save_at:
-            run.checkpoint_time -= 3600
+            run.since_checkpoint.time -= 3600
         if run.global_step == step and mid_write:
             torch.save = die_mid_write
-            run.checkpoint_time -= 3600
+            run.since_checkpoint.time -= 3600
         elif run.global_step == step:
             run.writer.flush()
             os.killpg(0, number)
@@ -64,10 +64,12 @@ def kill(script, step, number, save_at=None, mid_write=False, **flags):
 def assert_ends_as_an_unbroken_run(script, **flags):
     resumed, unbroken = train(script, "broken", **flags), train(script, "unbroken", **flags)
     assert same_weights(resumed, unbroken)
-    assert games(unbroken) and (resumed / "episodes.csv").read_bytes() == (unbroken / "episodes.csv").read_bytes()
+    assert games(unbroken)
+    assert (resumed / "episodes.csv").read_bytes() == (unbroken / "episodes.csv").read_bytes()
     for tag in ["charts/episodic_return", "losses/td_loss"] + ["merge/older_share"] * (script is mm_dqn_atari):
         assert scalars(resumed, tag) == scalars(unbroken, tag)
-    assert not list(resumed.glob("checkpoint*")) and not list(resumed.glob("*.partial"))
+    assert not list(resumed.glob("checkpoint*"))
+    assert not list(resumed.glob("*.partial"))
 
 
 def test_killed_four_times(distinct_script):
@@ -119,7 +121,9 @@ def test_ctrl_c_on_the_command_line_and_a_second_process():
     finally:
         os.killpg(process.pid, signal.SIGINT)
     errors = process.communicate(timeout=120)[1]
-    assert process.returncode == 130 and "repeat the command with --run-dir run" in errors and "Traceback" not in errors
+    assert process.returncode == 130
+    assert "repeat the command with --run-dir run" in errors
+    assert "Traceback" not in errors
     assert not psutil.wait_procs(children, timeout=30)[1]
 
     os.rename("run", "broken")
@@ -199,8 +203,11 @@ def test_a_failed_write_keeps_the_previous_checkpoint(stopped):
         capture_output=True,
         text=True,
     )
-    assert result.returncode == 1 and "File too large" in result.stderr and "Traceback" not in result.stderr
-    assert (stopped / "checkpoint.pt").read_bytes() == before and not list(stopped.glob("*.partial"))
+    assert result.returncode == 1
+    assert "File too large" in result.stderr
+    assert "Traceback" not in result.stderr
+    assert (stopped / "checkpoint.pt").read_bytes() == before
+    assert not list(stopped.glob("*.partial"))
 
 
 @pytest.mark.parametrize("number", [1, 2, 3])
@@ -212,4 +219,6 @@ def test_a_run_folder_of_an_earlier_format_resumes(script, number, capsys):
     assert len(evaluate.evaluate(evaluate.Args(folder, games=1, epsilon=1))) == 1
     script.train(script.Args(**flags | {"stop_at": None}))
     assert "from step 240" in capsys.readouterr().out
-    assert logged and games(folder)[: len(logged)] == logged and json.loads((folder / "config.json").read_text())["finished"]
+    assert logged
+    assert games(folder)[: len(logged)] == logged
+    assert json.loads((folder / "config.json").read_text())["finished"]

@@ -76,5 +76,7 @@ def test_a_signal_to_every_process_of_a_job_ends_a_tracked_run_as_any_other():
             member.send_signal(signal.SIGTERM)
         errors = process.communicate()[1]
     assert process.returncode == 128 + signal.SIGTERM, errors
-    assert f"Stopped and saved at step {config('run')['global_step']}." in errors and Path("run/checkpoint.pt").exists()
-    assert "Traceback" not in errors and "leaked" not in errors
+    assert f"Stopped and saved at step {config('run')['global_step']}." in errors
+    assert Path("run/checkpoint.pt").exists()
+    assert "Traceback" not in errors
+    assert "leaked" not in errors

@@ -62,7 +62,7 @@ def test_a_run_that_pauses_fails_and_finishes(capsys, monkeypatch):
 @pytest.mark.slow
 def test_a_sweep_with_a_crash_and_a_kill(capsys):
     line = "            run.checkpoint_if_due()\n"
-    faults = "            if run.games:\n                time.sleep(600 * (args.seed != 3) / (args.seed - 1))\n"
+    faults = "            if run.episodes.rows:\n                time.sleep(600 * (args.seed != 3) / (args.seed - 1))\n"
     edited(dqn_atari, "faulty", (line, line + faults))  # seed 1 crashes, seed 3 finishes, and the others hang
     words = "--algorithms faulty.py --games Breakout --seeds 1 2 3 4 5 --parallel 1 --out study".split()
     flags = "--total-timesteps 400 --learning-starts 390 --buffer-size 400 --no-cuda".split()

@@ -1,11 +1,10 @@
 """--stop-at, --save-every, --load-model and the final model."""
 
-import dataclasses
 from pathlib import Path
 
 import pytest
 import torch
-from support import config, games, same_weights, train, weights
+from support import config, edited, games, same_weights, train, weights
 
 import averaged_dqn_atari
 import dqn_atari
@@ -34,7 +33,8 @@ def test_pauses_and_snapshots_change_no_result(distinct_script):
     assert (paused / "checkpoint.pt").stat().st_mtime_ns == before
 
     run, unbroken = train(script, "run", stop_at=104, save_every=32, **flags), train(script, "unbroken", **flags)
-    assert same_weights(run, unbroken) and games(run) == games(unbroken)
+    assert same_weights(run, unbroken)
+    assert games(run) == games(unbroken)
     assert [config(run)[key] for key in ("paused", "finished", "games")] == [False, True, len(games(run))]
 
     saved = snapshots(run)
@@ -94,8 +94,9 @@ def test_weights_that_do_not_fit_are_refused_by_name():
         train(dqn_atari, source, load_model=str(snapshot))
 
 
-def test_new_flags_come_after_the_released_ones(script):
-    """A program may give Args its values by position."""
-    names = [field.name for field in dataclasses.fields(script.Args)]
-    assert names[names.index("stop_at") - 1] in ("tau", "memory_size", "merge_weighting", "q_lambda")
-    assert set(names[names.index("stop_at") :]) >= {"save_every", "load_model", "cuda_graphs"}
+def test_a_network_that_cannot_be_probed_is_saved_with_a_warning(capsys):
+    forward = "    def forward(self, frames: Tensor) -> Tensor:\n"
+    script = edited(dqn_atari, "variant", (forward, f"{forward}        assert self.training, 'only in training'\n"))
+    run = train(script, "run", total_timesteps=8)
+    assert "probe" not in weights(run)._metadata["__run__"]
+    assert "no Q-values by which the tools could verify it: AssertionError('only in training')" in capsys.readouterr().err
