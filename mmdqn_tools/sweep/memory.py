@@ -144,7 +144,7 @@ def check_memory(jobs: Sequence[Job], slots: int, gpus: Sequence[str]) -> None:
 
 def check_job_memory(jobs: Sequence[Job], cluster: Cluster) -> None:
     """For each Slurm job alone. The nodes' GPUs cannot be seen from here, so a buffer that may go there only warns."""
-    is_sized_by_job = cluster.own_options.keys() & sbatch.MEMORY
+    is_sized_by_job = sbatch.sets_memory(cluster.own_options)
     find_shortage = shortage_of_a_job if is_sized_by_job else shortage_of_a_run
 
     certain = find_shortage(jobs, cluster, spills=False)

@@ -269,6 +269,10 @@ def test_the_options_hold_until_a_command_changes_them(sweep, capsys):
     assert "--parallel 3 --slurm --partition gpu --time-minutes 60 --sbatch account=lab (--no-slurm" in printed
     assert "4 run(s) and 380 steps, on Slurm's partition gpu, 3 at a time" in printed
 
+    sweep("--seeds 11 --sbatch --partition None")
+    cluster, _ = sweep.place
+    assert (cluster.partition, cluster.time_minutes, cluster.sbatch) == (None, 60, ())
+
     sweep("--seeds 5 --no-slurm")
     assert sweep.place == (None, 1)
     sweep("--seeds 6 --parallel 2")

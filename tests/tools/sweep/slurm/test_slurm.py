@@ -396,7 +396,7 @@ def test_a_job_that_no_node_can_hold_is_refused_or_warned_of(large_cluster, caps
     words = "--algorithms pqn_atari --seeds 1 2 3 4 5 --runs-per-job 5"
     with pytest.raises(SystemExit, match="mem=80G.*See --cpus"):
         submit(f"{words} --cpus 1")
-    submit(f"{words} --memory-gb 9")
+    submit(f"{words} --cpus None --memory-gb 9")
     assert re.search("warning: .*PartitionConfig.*cpus-per-task=40", capsys.readouterr().err)
 
 
@@ -436,7 +436,7 @@ def test_the_advice_for_many_stuck_jobs_reaches_them_all(cluster, capsys):
     assert slurm("squeue", "-h", "--array", "-o", "%r").split() == ["JobHeldUser"] * 12
     subprocess.run(advised(capsys.readouterr().err), check=True)
     wait_for(lambda: slurm("squeue", "-h", "--array", "-o", "%r").split() == ["PartitionDown"] * 12)
-    submit(words)
+    submit(f"{words} --sbatch")
     subprocess.run(advised(capsys.readouterr().err), check=True)
     assert not queued_runs()
 
@@ -468,7 +468,7 @@ def test_runs_leave_a_shared_job_one_by_one_and_none_starts_twice(large_cluster,
     (shared,) = queued_runs()
 
     shutil.rmtree(stand_in(1))
-    submit(f"{words} 5 --runs-per-job 3")
+    submit(f"{words} 5 --runs-per-job 3 --partition None --gpus 1 --cpus None --memory-gb 16 --sbatch")
     assert re.search(r"Submitted 2 run.*2 already in the queue", capsys.readouterr().out)
     wait_for(lambda: len(events("out")) == 7)
     slurm("scontrol", "requeue", shared)  # as a pre-emption does
