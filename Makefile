@@ -76,7 +76,7 @@ results: setup
 
 # The number of threads changes the rounding, so it is fixed.
 SWEEP := OMP_NUM_THREADS=1 $(BIN)/mmdqn sweep --parallel 2 --out results
-SWEEP_TWO_THREADS := OMP_NUM_THREADS=2 $(BIN)/mmdqn sweep --out results
+SWEEP_TWO_THREADS := OMP_NUM_THREADS=2 $(BIN)/mmdqn sweep --parallel 1 --out results
 
 PONG := --total-timesteps 1000000 --buffer-size 100000 --learning-starts 10000 --save-every 50000 --checkpoint-minutes 5
 

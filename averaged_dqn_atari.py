@@ -487,6 +487,14 @@ def waits_for_host(operator: Any, args: tuple, tensors: list[Tensor]) -> bool:
     return torch.Tag.dynamic_output_shape in operator.tags
 
 
+def writes_on_host(operator: Any, args: tuple) -> bool:
+    """Whether the operator changes a tensor on the host, which a graph would not repeat."""
+    if not changes_its_arguments(operator):
+        return False
+    written = leaves_of(args[:1])
+    return any(isinstance(value, Tensor) and not value.is_cuda for value in written)
+
+
 class Frozen(NamedTuple):
     """One argument of one operator, as a graph would fix it."""
 
@@ -524,8 +532,7 @@ class Trace(_python_dispatch.TorchDispatchMode):  # PyTorch documents this way t
         values = leaves_of((args, kwargs, output))
         tensors = [value for value in values if isinstance(value, Tensor)]
         self.note_new_tensors(tensors)
-        if waits_for_host(operator, args, tensors):
-            self.note_obstacle(operator)
+        self.note_obstacle(operator, args, tensors)
         return output
 
     def note_caller(self) -> None:
@@ -566,14 +573,14 @@ class Trace(_python_dispatch.TorchDispatchMode):  # PyTorch documents this way t
         addresses = {address_of(tensor) for tensor in tensors if tensor.is_cuda}
         self.own |= addresses - self.outside.keys()
 
-    def note_obstacle(self, operator: Any) -> None:
-        if self.is_in_optimizer:
-            cause = f"the optimiser in line {self.line} reads its step count on the host"
-            cure = 'Give it capturable=device.type == "cuda", and fused=True if it takes that'
-        else:
-            cause = f"{operator} in line {self.line} waits for the host, as .item() and masks do"
-            cure = "Keep shapes fixed"
-        self.obstacle = f"{cause}. {cure}"
+    def note_obstacle(self, operator: Any, args: tuple, tensors: list[Tensor]) -> None:
+        waits = waits_for_host(operator, args, tensors)
+        if self.is_in_optimizer and (waits or writes_on_host(operator, args)):
+            cause = f"the optimiser in line {self.line} keeps its step count on the host"
+            cure = 'Give it capturable=device.type == "cuda" and, if it is Adam or AdamW, fused=True'
+            self.obstacle = f"{cause}. {cure}"
+        elif waits:
+            self.obstacle = f"{operator} in line {self.line} waits for the host, as .item() and masks do. Keep shapes fixed"
 
     def change_since(self, earlier: "Trace") -> str | None:
         """The first difference between two calls, in words."""
@@ -1586,7 +1593,7 @@ CODE_VERSION = hash_of_meaning(CODE)  # what they mean
 # upgrade stops no run. Only an unedited script may claim it, and SEALS is how a script knows: it lists the CODE_VERSION of
 # each of the five as released. In your own copy, leave these lines alone. Its runs go by its CODE_VERSION.
 TRAINING_VERSION = 1  # rises when results change
-SEALS = "83ce190d72b4 5b941a4070b5 4737f1859245 cbdfaa4b502a 4fc3411ee801"  # written by `make seal`
+SEALS = "a69dc69b8231 10697a108ab6 25131c2bba1b f047757f67b5 7544f505d72c"  # written by `make seal`
 IS_UNEDITED = CODE_VERSION in SEALS.split()
 
 # The SCRIPT_HASH of each script from before runs recorded a training version. All had version 1, and the list never grows.

@@ -119,12 +119,13 @@ def test_an_optimiser_with_foreach_keeps_its_graph(flags, capsys):
     assert not capsys.readouterr().err
 
 
-def test_an_optimiser_that_is_not_capturable_is_told_the_cure(flags, capsys):
+@pytest.mark.parametrize("kind", ["AdamW", "RMSprop"])  # the first reads its count of steps, and the second only adds to it
+def test_an_optimiser_that_is_not_capturable_is_told_the_cure(kind, flags, capsys):
     ours = 'Adam(q_network.parameters(), args.learning_rate, fused=True, capturable=device.type == "cuda")'
-    plain = "AdamW(q_network.parameters(), args.learning_rate)"
+    plain = f"{kind}(q_network.parameters(), args.learning_rate)"
     train(edited(dqn_atari, "variant", (ours, plain)), "plain", **flags)
     (line,) = capsys.readouterr().err.splitlines()
-    assert 'Give it capturable=device.type == "cuda", and fused=True' in line
+    assert 'Give it capturable=device.type == "cuda" and, if it is Adam or AdamW, fused=True' in line
     cured = plain.replace("_rate)", '_rate, capturable=device.type == "cuda")')
     train(edited(dqn_atari, "variant", (ours, cured)), "cured", **flags)
     assert not capsys.readouterr().err
