@@ -98,7 +98,8 @@ def find(folder: Path, pattern: str) -> list[Path]:
 
 
 def models(folder: Path) -> list[Path]:
-    return find(folder, "*.cleanrl_model")
+    """A model is named after --exp-name, which may start with a dot. So only the ._NAME of macOS is left out."""
+    return sorted(path for path in folder.glob("*.cleanrl_model") if not path.name.startswith("._"))
 
 
 def snapshots(folder: Path) -> list[Path]:

@@ -25,7 +25,7 @@ class Args:
     game: str = "Pong"  # other games' runs are left out
     steps: tuple[int, ...] = (*range(100_000, 1_000_000, 100_000), 1_500_000, 1_999_872)  # the table's columns
     last: int = 20  # episodes in each mean
-    figure: Path | None = None  # draw the means over training into this .png or .pdf
+    figure: Path | None = None  # draw the means into this .png or .pdf, up to the last column that all runs reached
 
 
 def running_means(run: Result, last: int) -> pd.DataFrame:
@@ -49,15 +49,23 @@ def print_table(runs: Sequence[Result], steps: Sequence[int], last: int) -> None
         print_row(default_label(run.algorithm), [run.seed, *scores])
 
 
-def draw(runs: Sequence[Result], game: str, last: int) -> Figure:
+def last_shared_step(runs: Sequence[Result], steps: Sequence[int]) -> int:
+    """The last of `steps` that every run reached. A longer curve would flatter the run that went on."""
+    shortest = min(run.steps for run in runs)
+    reached = [step for step in steps if step <= shortest]
+    return max(reached, default=shortest)
+
+
+def draw(runs: Sequence[Result], game: str, last: int, until: int) -> Figure:
     labels = choose_labels(algorithms_of(runs))
     style = {name: line | {"marker": ""} for name, line in styles(labels, {}).items()}
     figure = new_figure(5, 1.9, style)
     titles = {"episodic_return": f"{game}: mean of {last} episodes", "q_value": "Predicted Q"}
     for ax, (column, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
         for run in runs:
-            ax.plot(running_means(run, last)[column], **style[run.algorithm])
-        ax.set(title=title, xlabel="Steps", xlim=(0, None))
+            means = running_means(run, last).loc[:until, column]
+            ax.plot(means, **style[run.algorithm])
+        ax.set(title=title, xlabel="Steps", xlim=(0, until))
         set_ticks(ax, 5)
     return figure
 
@@ -78,8 +86,9 @@ def main(args: Args) -> None:
 
     print_table(runs, args.steps, args.last)
     if args.figure:
+        until = last_shared_step(runs, args.steps)
         with matplotlib.style.context(["default", STYLE]):
-            draw(runs, game, args.last).savefig(args.figure)
+            draw(runs, game, args.last, until).savefig(args.figure)
 
 
 if __name__ == "__main__":

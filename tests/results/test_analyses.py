@@ -24,8 +24,9 @@ def test_curves_compare_runs_at_equal_steps_with_a_blank_where_one_had_ended(cap
         "| MM-DQN | 1 | | −20.5 | −8.0 | 7.5 | |",
     ]
     assert Path("curves.png").read_bytes().startswith(b"\x89PNG")
-    (line,) = curves.draw(read_folders(Path("runs/a"), []), "Pong", 2).axes[0].lines
-    assert line.get_xydata().tolist() == [[100, -21], [200, -20.5], [300, -8], [400, 7.5]]
+    (line,) = curves.draw(read_folders(Path("runs/a"), []), "Pong", 2, until=300).axes[0].lines
+    assert line.get_xydata().tolist() == [[100, -21], [200, -20.5], [300, -8]]
+    assert curves.last_shared_step(read_folders(Path("runs"), []), (100, 150, 250, 400)) == 150
     with pytest.raises(SystemExit, match="has logged an episode of Qbert"):
         curves.main(curves.Args(Path("runs"), game="qbert"))
 
