@@ -50,3 +50,11 @@ def in_empty_folder(tmp_path, monkeypatch):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda") and not torch.cuda.is_available():
         pytest.skip("needs a GPU")
+
+
+@pytest.fixture(autouse=True)
+def no_graph_outlives_its_test():
+    """Only a run clears the graphs. One that a test made by itself would be verified by the next test's run."""
+    yield
+    for script in SCRIPTS:
+        script.Graphed.graphs.clear()
