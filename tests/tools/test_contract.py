@@ -68,6 +68,12 @@ def test_require_refuses_a_flag_by_its_name(copy):
         copy.script.require(copy.script.Args(num_envs=0), "num_envs", lambda x: x >= 1, "at least 1")
 
 
+def test_it_rewrites_a_switch_with_a_value_or_takes_none(copy):
+    assert hasattr(copy.script, "with_plain_switches") == copy.is_since(TODAY)
+    if copy.is_since(TODAY):
+        assert copy.script.with_plain_switches(["--track=False", "--seed", "2"]) == ["--no-track", "--seed", "2"]
+
+
 def test_it_chooses_its_device_or_the_installed_script_can(copy):
     assert hasattr(copy.script, "choose_device") == copy.is_since("8c6165a")
     chooser = copy.script if copy.is_since("8c6165a") else dqn_atari

@@ -163,6 +163,7 @@ def test_each_fault_of_a_script_is_reported_under_its_own_property():
         ([dqn_atari.__file__, "--seed", "2"], "flags after a --"),
         ([dqn_atari.__file__, "--", "--gamma", "2"], "--gamma must be between 0 and 1"),
         ([dqn_atari.__file__, "--", "--total-timesteps", "10000000"], "Lower or leave out --total-timesteps"),
+        ([dqn_atari.__file__, "--", "--episodic_life=False", "--gamma", "2"], "--gamma must be between 0 and 1"),
         (["other.py"], "other.py lacks Args"),
         (["broken.py"], r"(?s)broken.py:2: 1 / 0.*ZeroDivisionError"),
         (["unfinished.py"], r'(?s)cannot start unfinished.py.*half.py", line 1'),
