@@ -37,6 +37,7 @@ def guarded(request, monkeypatch):
     script = dqn_atari if request.param == "today" else request.getfixturevalue("last_release")
     for owner, name in [(script.Run, "resume"), (script.Graphed, "__init__"), (script.Graphed, "__call__")]:
         monkeypatch.setattr(owner, name, getattr(owner, name))
+    monkeypatch.setattr(script.Graphed, "graphs", {})  # or the next run in this process would verify them
     hooks = []
     register = optimizer_module.register_optimizer_step_pre_hook
     monkeypatch.setattr(watcher, "register_optimizer_step_pre_hook", lambda hook: hooks.append(register(hook)))
