@@ -136,7 +136,7 @@ RIGHT = {
         before(FLAGS, "betas: tuple[float, float] = (0.9, 0.999)", 'notes: Path = Path("notes.txt")'),
         ("args.learning_rate, fused", "args.learning_rate, args.betas, fused"),
     ],
-    "foreach": [("fused=True", "foreach=True")],
+    "foreach": [("fused=True,", "foreach=True,")],
     "third logged value": [("q_values.mean()]", "q_values.mean(), td_target.max()]")],
     "imports a neighbour": NEIGHBOUR,
     "noise in update": [before(TARGET, "rewards = rewards + 0.1 * torch.randn_like(rewards)")],
