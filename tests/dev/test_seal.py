@@ -38,6 +38,7 @@ def edit(old, new):
     Path("dqn_atari.py").write_text(text.replace(old, new))
 
 
+@pytest.mark.slow
 def test_a_run_from_two_releases_ago_resumes_plays_and_is_reported_with_no_flag():
     train(dqn_atari, "study/1", stop_at=96)
     unbroken = train(dqn_atari, "unbroken")
