@@ -6,7 +6,7 @@ import pytest
 from report_support import write_run
 
 from mmdqn_tools.report.read.folders import read_folders
-from results import controls, curves
+from results import controls, curves, snapshots
 
 
 def test_curves_compare_runs_at_equal_steps_with_a_blank_where_one_had_ended(capsys):
@@ -47,3 +47,29 @@ def test_controls_give_each_seeds_late_means_and_its_shift_once_the_memory_is_fu
     ]
     with pytest.raises(SystemExit, match="no finished run of dqn_atari on Breakout"):
         controls.main(controls.Args(Path("runs"), ("dqn_atari",)))
+
+
+def test_snapshots_give_a_column_to_each_step_and_no_row_to_what_was_not_measured(capsys):
+    flags = {"learning_starts": 100, "target_network_frequency": 100}
+    folder = write_run("a", [(450, 1)], algorithm="mm_dqn_atari", args=flags, finished=False, global_step=450, count=1)
+    lines = [
+        "global_step,score,predicted_q,realised_return,overestimation,action_gap,target_gap,target_disagreement,"
+        "target_age,newest_gap,older_share_output",
+        "50,10,0.5,,,,0,,0,,",
+        "430,2076.4,3.25,,,,-0.5,,0.8,-0.125,0.076",
+    ]
+    (folder / "diagnostics.csv").write_text("\n".join(lines))
+    write_run("not diagnosed", [(1000, 1)])
+    snapshots.main(snapshots.Args(Path("runs"), "Pong"))
+    assert capsys.readouterr().out.splitlines() == [
+        "| MM-DQN, seed 1 | 50 | 430 |",
+        "|---|---|---|",
+        "| Score | 10 | 2,076 |",
+        "| Predicted Q | 0.50 | 3.25 |",
+        "| Target's age in steps | | 100 |",
+        "| Shift | | −0.375 |",
+        "| Older share of output | | 7.60% |",
+        "",
+    ]
+    with pytest.raises(SystemExit, match="no diagnosed run on Qbert"):
+        snapshots.main(snapshots.Args(Path("runs"), "Qbert"))
