@@ -8,7 +8,7 @@ CORE := merge plain_dqn q_lambda replay_buffer environment learning scripts_in_s
 # The install compiles nothing, so Python must be free to keep what it compiles.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo sync seal test lint pytest test-core test-slow test-slurm test-null-cuda gpu-check results results-pong results-breakout results-report
+.PHONY: setup demo sync seal test lint pytest test-core test-slow test-slurm test-null-cuda gpu-check results results-beamrider results-pong results-breakout results-report
 
 setup: $(VENV)/.installed
 
@@ -70,13 +70,31 @@ gpu-check: setup
 	$(BIN)/python -m benchmarks.sharing --repeats 1 --seconds 5
 
 # Trains the runs that results/ lacks, and reports them all. Delete a run's folder to repeat it.
-# The unfinished Pong runs in the repository have no checkpoints, so results-pong needs their folders deleted.
+# The unfinished runs on BeamRider and Pong have no checkpoints in the repository, so their folders must be deleted first.
 results: setup
-	@$(MAKE) --no-print-directory --jobs 1 results-breakout results-pong results-report
+	@$(MAKE) --no-print-directory --jobs 1 results-beamrider results-breakout results-pong results-report
 
 # The number of threads changes the rounding, so it is fixed.
 SWEEP := OMP_NUM_THREADS=1 $(BIN)/mmdqn sweep --parallel 2 --out results
 SWEEP_TWO_THREADS := OMP_NUM_THREADS=2 $(BIN)/mmdqn sweep --parallel 1 --out results
+
+# These runs have the paper's schedule of 10M steps, and pause at their fifth snapshot.
+BEAMRIDER_END := 512345
+BEAMRIDER_MM := results/BeamRiderNoFrameskip-v4__mm_dqn_atari__1
+BEAMRIDER_LAYERNORM := results/BeamRiderNoFrameskip-v4__dqn_atari_layernorm__1
+LAST_SNAPSHOT := snapshots/step_000$(BEAMRIDER_END).pt
+ONE_THREAD := OMP_NUM_THREADS=1 $(BIN)/mmdqn
+
+results-beamrider: setup
+	$(SWEEP) --games BeamRider --seeds 1 --algorithms mm_dqn_atari dqn_atari_layernorm --stop-at $(BEAMRIDER_END) -- \
+		--save-every 102469 --checkpoint-minutes 10
+	$(ONE_THREAD) diagnose $(BEAMRIDER_LAYERNORM) --games 5
+	$(ONE_THREAD) diagnose $(BEAMRIDER_MM) --games 5
+	$(ONE_THREAD) diagnose $(BEAMRIDER_MM)/$(LAST_SNAPSHOT) --games 5
+	$(ONE_THREAD) evaluate $(BEAMRIDER_LAYERNORM)/$(LAST_SNAPSHOT) --games 30
+	$(ONE_THREAD) evaluate $(BEAMRIDER_MM)/$(LAST_SNAPSHOT) --games 30
+	$(BIN)/python -c "import sys, torch; torch.save(torch.load(sys.argv[1])['q_network'], sys.argv[2])" \
+		$(BEAMRIDER_MM)/$(LAST_SNAPSHOT) results/beamrider.cleanrl_model
 
 PONG := --total-timesteps 1000000 --buffer-size 100000 --learning-starts 10000 --save-every 50000 --checkpoint-minutes 5
 
@@ -105,6 +123,11 @@ CONTROLS := dqn_atari_layernorm hard_copy_2000 mm_dqn_atari merge_newest merge_u
 
 # Trains nothing: the tables and figures of the logs as they are.
 results-report: setup
+	$(BIN)/python -m results.curves results --game BeamRider --steps 100000 200000 300000 400000 $(BEAMRIDER_END) \
+		--figure results/beamrider.png
+	$(BIN)/mmdqn report results/BeamRider* --until $(BEAMRIDER_END) --final-window 200000 --zoo --out runs/results-beamrider
+	cp runs/results-beamrider/figures/figure4.png results/beamrider_figure4.png
+	$(BIN)/python -m results.snapshots results --game BeamRider
 	$(BIN)/python -m results.curves results --figure results/pong.png
 	$(BIN)/mmdqn report results/Breakout* --final-window 50000 --out runs/results-report \
 		--algorithms $(SCRIPTS) pqn_atari+total_timesteps=500000

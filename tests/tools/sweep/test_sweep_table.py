@@ -212,11 +212,13 @@ def makefile_sweeps():
 @pytest.mark.slow
 def test_the_sweeps_of_the_makefile_share_one_study(sweep):
     trained = [sweep(words) for words in makefile_sweeps()]
-    ours = {folder.name for folder in (ROOT / "results").glob("*__*__*") if folder.name.startswith(("Pong", "Breakout"))}
+    ours = {folder.name for folder in (ROOT / "results").glob("*__*__*")}
     assert ours
     assert {folder.name for folder in Path("out").glob("*__*")} >= ours
     assert all(trained)
-    assert not any(sweep(words) for words in [*makefile_sweeps(), ""])
+    assert not any(sweep(words) for words in makefile_sweeps())
+    paused = {("mm_dqn_atari", "BeamRider", 1), ("dqn_atari_layernorm", "BeamRider", 1)}
+    assert sweep("") == paused
 
 
 # ---- One run under two labels ----
