@@ -212,7 +212,7 @@ def makefile_sweeps():
 @pytest.mark.slow
 def test_the_sweeps_of_the_makefile_share_one_study(sweep):
     trained = [sweep(words) for words in makefile_sweeps()]
-    ours = {folder.name for folder in (ROOT / "results").glob("*__*__*")}
+    ours = {folder.name for folder in (ROOT / "results").glob("*NoFrameskip*")}
     assert ours
     assert {folder.name for folder in Path("out").glob("*__*")} >= ours
     assert all(trained)
