@@ -52,10 +52,11 @@ def test_the_kept_agent_outplays_the_computer(monkeypatch):
 
 
 def test_the_kept_agent_on_beamrider_outscores_random_play(monkeypatch):
-    limit_frames(monkeypatch, "BeamRider", 3000)
+    limit_frames(monkeypatch, "BeamRider", 8000)
     agent, script = ROOT / "results/beamrider.cleanrl_model", ROOT / "mm_dqn_atari.py"
     (score,) = evaluate(Args(agent, games=1, env_id="BeamRiderNoFrameskip-v4", script=script))
-    assert score > 364  # random play's mean over whole episodes, which last about twice as long
+    random_play = 364  # DQN Zoo's mean over whole episodes
+    assert score > random_play
 
 
 def test_a_sound_model_brings_no_warning(cleanrl_model, monkeypatch, capsys):
