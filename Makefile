@@ -93,8 +93,7 @@ results-beamrider: setup
 	$(ONE_THREAD) diagnose $(BEAMRIDER_MM)/$(LAST_SNAPSHOT) --games 5
 	$(ONE_THREAD) evaluate $(BEAMRIDER_LAYERNORM)/$(LAST_SNAPSHOT) --games 30
 	$(ONE_THREAD) evaluate $(BEAMRIDER_MM)/$(LAST_SNAPSHOT) --games 30
-	$(BIN)/python -c "import sys, torch; torch.save(torch.load(sys.argv[1])['q_network'], sys.argv[2])" \
-		$(BEAMRIDER_MM)/$(LAST_SNAPSHOT) results/beamrider.cleanrl_model
+	$(BIN)/python -m results.pretrained $(BEAMRIDER_MM)/$(LAST_SNAPSHOT) results/beamrider.cleanrl_model
 
 PONG := --total-timesteps 1000000 --buffer-size 100000 --learning-starts 10000 --save-every 50000 --checkpoint-minutes 5
 
